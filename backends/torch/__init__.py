@@ -1,0 +1,23 @@
+"""PPR attention for PyTorch."""
+
+from pprcore.extras import require
+
+require("torch", extra="torch")
+
+from backends.torch.baselines import APPNP, MLP, PPRGo
+from backends.torch.layers import GATLayer, GATv2Layer, PPRGATLayer
+from backends.torch.models import GAT, PPRGAT
+from backends.torch.sparse import Neighbors, SparseMatrix
+
+__all__ = [
+    "APPNP",
+    "GAT",
+    "MLP",
+    "PPRGAT",
+    "GATLayer",
+    "GATv2Layer",
+    "Neighbors",
+    "PPRGATLayer",
+    "PPRGo",
+    "SparseMatrix",
+]

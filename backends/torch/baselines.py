@@ -1,0 +1,1 @@
+APPNP=MLP=PPRGo=None

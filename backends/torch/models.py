@@ -1,0 +1,1 @@
+GAT=PPRGAT=None

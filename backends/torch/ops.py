@@ -1,0 +1,186 @@
+"""The fused kernels as ``torch.library`` custom ops, with their shapes and derivatives."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from backends.torch import portable
+from backends.torch.threads import run
+from pprcore import attention as native
+from pprcore.attention import Inputs
+from pprcore.neighbors import CsrArrays
+
+
+def new_seed(dropout: float) -> Tensor | None:
+    """Drawn by torch, so that ``torch.manual_seed``, checkpointing and compilation all see it."""
+    return torch.randint(2**62, (), device="cpu") if dropout else None
+
+
+def _arrays(tensors: Sequence[Tensor | None]) -> list[Any]:
+    return [None if tensor is None else tensor.contiguous().numpy(force=True) for tensor in tensors]
+
+
+def _csr(tensors: Sequence[Tensor]) -> CsrArrays:
+    return CsrArrays(*_arrays(tensors))
+
+
+def _number(seed: Tensor | None) -> int:
+    return 0 if seed is None else int(seed)
+
+
+@torch.library.custom_op("pprgat::attend", mutates_args=(), device_types="cpu")
+def attend(
+    source: Tensor,
+    target: Tensor | None,
+    att: Tensor,
+    ppr_weight: Tensor,
+    beta: Tensor,
+    neighbors: list[Tensor],
+    transposed: list[Tensor],
+    seed: Tensor | None,
+    negative_slope: float,
+    dropout: float,
+    return_attention: bool,
+) -> tuple[Tensor, Tensor]:
+    """See ``pprcore.attention.forward``. Unless it is asked for, the attention has no rows."""
+    inputs = Inputs(*_arrays((source, target, att, ppr_weight, beta)))
+    out, attention = native.forward(
+        _csr(neighbors), inputs, negative_slope, dropout, _number(seed), return_attention, run
+    )
+    no_rows = source.new_empty(0, source.shape[1])
+    return torch.from_numpy(out), no_rows if attention is None else torch.from_numpy(attention)
+
+
+@attend.register_fake
+def _attend_shapes(source: Tensor, *others: Any) -> tuple[Tensor, Tensor]:
+    (indptr, indices, _), return_attention = others[4], others[-1]
+    entries = indices.shape[0] if return_attention else 0
+    return source.new_empty(indptr.shape[0] - 1, *source.shape[1:]), source.new_empty(entries, source.shape[1])
+
+
+@torch.library.custom_op("pprgat::attend_backward", mutates_args=(), device_types="cpu")
+def attend_backward(
+    source: Tensor,
+    target: Tensor | None,
+    att: Tensor,
+    ppr_weight: Tensor,
+    beta: Tensor,
+    neighbors: list[Tensor],
+    transposed: list[Tensor],
+    seed: Tensor | None,
+    negative_slope: float,
+    dropout: float,
+    grad_out: Tensor,
+) -> list[Tensor]:
+    """The gradients of those of the first five arguments that are not None."""
+    *inputs, grad = _arrays((source, target, att, ppr_weight, beta, grad_out))
+    grads = native.backward(
+        _csr(neighbors), _csr(transposed), Inputs(*inputs), grad, negative_slope, dropout, _number(seed), run
+    )
+    return [torch.from_numpy(grad) for grad in grads if grad is not None]
+
+
+@attend_backward.register_fake
+def _attend_backward_shapes(*arguments: Any) -> list[Tensor]:
+    return [tensor.new_empty(tensor.shape) for tensor in arguments[:5] if tensor is not None]
+
+
+@torch.library.custom_op("pprgat::dropout_factors", mutates_args=())
+def dropout_factors(neighbors: list[Tensor], seed: Tensor, nodes: int, heads: int, dropout: float) -> Tensor:
+    factors = native.dropout_factors(_csr(neighbors), nodes, heads, dropout, int(seed))
+    return torch.from_numpy(factors).to(neighbors[0].device)
+
+
+@dropout_factors.register_fake
+def _dropout_factors_shape(neighbors: list[Tensor], seed: Tensor, nodes: int, heads: int, dropout: float) -> Tensor:
+    return neighbors[2].new_empty(neighbors[2].shape[0], heads)
+
+
+def _save_attend(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+    *tensors, neighbors, transposed, seed, ctx.negative_slope, ctx.dropout, ctx.return_attention = inputs
+    ctx.save_for_backward(*tensors, *neighbors, *transposed, seed)
+    ctx.set_materialize_grads(False)
+
+
+def _attend_gradients(ctx: Any, grad_out: Tensor | None, grad_attention: Tensor | None) -> tuple[Any, ...]:
+    *saved, seed = ctx.saved_tensors
+    inputs, neighbors, transposed = Inputs(*saved[:5]), saved[5:8], saved[8:]
+    if not ctx.return_attention:
+        grad_attention = None
+    if grad_out is None and grad_attention is None:
+        grads = [None] * 5
+    elif grad_attention is None and not torch.is_grad_enabled():
+        found = iter(attend_backward(*inputs, neighbors, transposed, seed, ctx.negative_slope, ctx.dropout, grad_out))
+        grads = [None if tensor is None else next(found) for tensor in inputs]
+    else:
+        grads = _portable_gradients(ctx, inputs, neighbors, seed, (grad_out, grad_attention))
+    return *grads, [None] * 3, [None] * 3, None, None, None, None
+
+
+def _portable_gradients(
+    ctx: Any, inputs: Inputs[Tensor], neighbors: list[Tensor], seed: Tensor | None, grads: Sequence[Tensor | None]
+) -> list[Any]:
+    """For second derivatives and for losses on the attention, which the kernel does not cover."""
+    factors = None if seed is None else dropout_factors(neighbors, seed, *inputs.source.shape[:2], ctx.dropout)
+    given = {name: tensor for name, tensor in inputs._asdict().items() if tensor is not None}
+    outputs, pull_back, *_ = torch.func.vjp(
+        lambda tensors: portable.attend(neighbors, inputs._replace(**tensors), ctx.negative_slope, factors), given
+    )
+    filled = (torch.zeros_like(out) if grad is None else grad for out, grad in zip(outputs, grads, strict=True))
+    (found,) = pull_back(tuple(filled))
+    return [found.get(name) for name in inputs._fields]
+
+
+attend.register_autograd(_attend_gradients, setup_context=_save_attend)
+
+
+@torch.library.custom_op("pprgat::sparse_product", mutates_args=(), device_types="cpu")
+def sparse_product(
+    dense: Tensor, matrix: list[Tensor], transposed: list[Tensor], seed: Tensor | None, dropout: float, mirrored: bool
+) -> Tensor:
+    """See ``pprcore.attention.sparse_product``."""
+    (array,) = _arrays([dense])
+    return torch.from_numpy(native.sparse_product(_csr(matrix), array, dropout, _number(seed), mirrored, run))
+
+
+@sparse_product.register_fake
+def _sparse_product_shape(dense: Tensor, matrix: list[Tensor], *others: Any) -> Tensor:
+    return dense.new_empty(matrix[0].shape[0] - 1, dense.shape[1])
+
+
+def _save_sparse_product(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    _, matrix, transposed, seed, ctx.dropout, ctx.mirrored = inputs
+    ctx.save_for_backward(*matrix, *transposed, seed)
+
+
+def _sparse_product_gradient(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
+    *saved, seed = ctx.saved_tensors
+    grad = sparse_product(grad, saved[3:], saved[:3], seed, ctx.dropout, not ctx.mirrored)
+    return grad, [None] * 3, [None] * 3, None, None, None
+
+
+sparse_product.register_autograd(_sparse_product_gradient, setup_context=_save_sparse_product)
+
+
+@torch.library.custom_op("pprgat::drop", mutates_args=(), device_types="cpu")
+def drop(values: Tensor, seed: Tensor, rate: float) -> Tensor:
+    """Dropout without a stored mask."""
+    (array,) = _arrays([values])
+    return torch.from_numpy(native.drop(array, rate, int(seed)))
+
+
+@drop.register_fake
+def _drop_shape(values: Tensor, seed: Tensor, rate: float) -> Tensor:
+    return values.new_empty(values.shape)
+
+
+def _save_drop(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    _, seed, ctx.rate = inputs
+    ctx.save_for_backward(seed)
+
+
+drop.register_autograd(
+    lambda ctx, grad: (drop(grad, *ctx.saved_tensors, ctx.rate), None, None), setup_context=_save_drop
+)

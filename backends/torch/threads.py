@@ -1,0 +1,38 @@
+"""Which threads run the CPU kernels."""
+
+import ctypes
+import os
+from typing import Any
+
+import torch
+
+from pprcore.attention import run_on_threads
+
+
+def _find_parallel_region() -> int | None:
+    """The entry point of the OpenMP runtime that torch has loaded, if it has one."""
+    entry = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
+    return None if entry is None else ctypes.cast(entry, ctypes.c_void_p).value
+
+
+_parallel_region = None if os.environ.get("PYT") else _find_parallel_region()
+
+
+def _leave_openmp() -> None:
+    global _parallel_region
+    _parallel_region = None
+
+
+# libgomp hangs in a forked child.
+os.register_at_fork(after_in_child=_leave_openmp)
+
+
+def run(job: Any) -> None:
+    """Borrow torch's own threads: they spin after every op, and would compete with ours for the cores."""
+    threads = torch.get_num_threads()
+    if job.chunks == 1 or threads == 1:
+        job.work()
+    elif _parallel_region:
+        job.work_in_region(_parallel_region, threads)
+    else:
+        run_on_threads(job, threads)

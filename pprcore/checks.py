@@ -1,0 +1,79 @@
+"""Checks of arguments that several functions take. Every error names the argument."""
+
+import os
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+MAX_NODES = 2**31 - 2
+
+
+def number(name: str, value: Any, low: float, high: float) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    if not low <= float(value) <= high:
+        raise ValueError(f"{name} must be between {low:g} and {high:g}, not {value}")
+    return float(value)
+
+
+def integer(name: str, value: Any, low: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    if int(value) < low:
+        raise ValueError(f"{name} must be at least {low}, not {value}")
+    return int(value)
+
+
+def choice(name: str, value: Any, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+    return value
+
+
+def alpha(value: Any) -> float:
+    # The work grows as 1 / alpha.
+    return number("alpha", value, 1e-4, 1)
+
+
+def array(name: str, value: Any) -> NDArray[Any]:
+    """A NumPy view of an array, a sequence or a framework's tensor on any device."""
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
+    try:
+        return np.asarray(value)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} cannot be read as an array: {error}") from error
+
+
+def in_range(name: str, ids: NDArray[Any], num_nodes: int) -> None:
+    if ids.size and (ids.min() < 0 or ids.max() >= num_nodes):
+        outside = ids[(ids < 0) | (ids >= num_nodes)][0]
+        raise ValueError(f"{name} holds node {outside}, which is out of range for {num_nodes} nodes")
+
+
+def nodes(name: str, value: Any, num_nodes: int) -> NDArray[np.int32]:
+    """Node indices in the order given. None means all nodes."""
+    if value is None:
+        return np.arange(num_nodes, dtype=np.int32)
+    ids = np.atleast_1d(array(name, value))
+    if ids.dtype == bool:
+        raise TypeError(f"{name} must hold node indices, not a mask: pass numpy.flatnonzero(mask)")
+    if ids.ndim != 1 or (ids.size and ids.dtype.kind not in "iu"):
+        raise TypeError(f"{name} must be a flat sequence of integers, not {ids.dtype} of shape {ids.shape}")
+    in_range(name, ids, num_nodes)
+    return ids.astype(np.int32)
+
+
+def memory_bytes() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def fits_memory(size: float, what: str) -> None:
+    """Refuse up front what the system would otherwise end by killing the process."""
+    if size > memory_bytes():
+        raise MemoryError(
+            f"{what} needs about {size / 2**30:,.1f} GiB, and this machine has {memory_bytes() / 2**30:,.1f} GiB"
+        )

@@ -1,0 +1,28 @@
+from libc.stdint cimport int32_t, int64_t, uint32_t
+
+cdef extern from "simd.h" nogil:
+    const int LANES
+
+    # Declared as scalars so that Cython passes arithmetic through to the C compiler.
+    ctypedef float vec
+    ctypedef int32_t ivec
+    ctypedef uint32_t uvec
+
+    ivec lane_numbers()
+    vec splat(float)
+    ivec isplat(int32_t)
+    uvec usplat(uint32_t)
+    vec to_float(ivec)
+    ivec less(vec, vec)
+    ivec iless "less"(ivec, ivec)
+    ivec uless "less"(uvec, uvec)
+    vec as_float "(vec)"(ivec)
+    ivec as_int "(ivec)"(vec)
+    vec blend(ivec mask, vec yes, vec no)
+    vec shuffle(vec, vec, ivec order)
+
+    void prefetch(const void*)
+    int64_t atomic_increment(int64_t*)
+    int64_t atomic_read(int64_t*)
+    bint has_avx2()
+    bint has_avx512()

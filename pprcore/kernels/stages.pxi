@@ -1,0 +1,319 @@
+# What a task does. For each group of heads the stages are: fill the tables, walk the
+# rows and, for gradients, walk the transposed rows.
+
+cdef enum:
+    PACKED_WIDTH = 64  # heads are packed while a node stays this narrow, so that tables stay in cache
+    ROW_COST = 8  # a row's overhead, in entries
+    TASK_COST = 40_000  # entries times vectors
+    MOST_CHUNKS = 256
+    RECORD = 4  # per target and head: v1's term, the top score, 1 / the softmax's sum, the mean gradient
+
+cdef enum Kind:
+    PRODUCT, FORWARD, BACKWARD
+
+cdef struct Plan:
+    Kind kind
+    bint v2, mirrored, wants_factors, bad_index
+    Csr matrix, transposed
+    int64_t heads, channels, groups, vectors, longest_row, stages, chunks
+    int pack
+    float negative_slope, prior_floor
+    Dropout dropout
+    # The caller's arrays.
+    float* source
+    float* target
+    float* out
+    float* attention
+    float* grad_out
+    float* grad_source
+    float* grad_target
+    # The group in progress.
+    vec* source_table
+    vec* target_table
+    vec* grad_table
+    float* source_terms
+    float* records
+    float* target_term_grads
+    # Per group: two node-wide parameters (v1: a_dst, a_src; v2: a, w_ppr), then a_ppr and β.
+    vec* parameters
+    vec* partial_grads  # the same, per group and chunk
+    char[64] own_cache_line
+    int64_t claimed, finished
+
+cdef struct Task:
+    Plan* plan
+    int64_t head  # the group's first
+    const vec* parameters
+    vec* grads
+    ivec bad
+
+
+cdef inline int64_t parameter_vectors(const Plan* plan) noexcept nogil:
+    return 2 * plan.vectors + 2
+
+
+cdef inline void pack_node(const Plan* plan, vec* packed, const float* array, int64_t node, int64_t head, int pack) noexcept nogil:
+    """Copy a group's (pack, channels) values of one node to (channels, pack), padded with zeros."""
+    cdef int64_t c, channels = plan.channels
+    cdef const float* values = array + (node * plan.heads + head) * channels
+    cdef int h
+    packed[plan.vectors - 1] = splat(0)
+    for c in range(channels):
+        for h in range(pack):
+            (<float*>packed)[c * pack + h] = values[h * channels + c]
+
+
+cdef inline void unpack_node(const Plan* plan, const vec* packed, float* array, int64_t node, int64_t head, int pack) noexcept nogil:
+    cdef int64_t c, channels = plan.channels
+    cdef float* values = array + (node * plan.heads + head) * channels
+    cdef int h
+    for c in range(channels):
+        for h in range(pack):
+            values[h * channels + c] = (<const float*>packed)[c * pack + h]
+
+
+cdef void pack_parameters(Plan* plan, const float* att, const float* ppr_weight, const float* beta) noexcept nogil:
+    cdef int64_t group, head, lane, width = plan.vectors
+    cdef vec* packed
+    for group in range(plan.groups):
+        head, packed = group * plan.pack, plan.parameters + group * parameter_vectors(plan)
+        pack_node(plan, packed, att, 0, head, plan.pack)
+        pack_node(plan, packed + width, ppr_weight if plan.v2 else att, not plan.v2, head, plan.pack)
+        for lane in range(LANES):
+            (<float*>(packed + 2 * width))[lane] = 0 if plan.v2 else ppr_weight[head + lane % plan.pack]
+            (<float*>(packed + 2 * width + 1))[lane] = beta[head + lane % plan.pack]
+
+
+cdef void unpack_parameter_gradients(Plan* plan, float* att, float* ppr_weight, float* beta) noexcept nogil:
+    cdef int64_t group, head, chunk, v, width = plan.vectors, size = parameter_vectors(plan)
+    cdef vec* total
+    for group in range(plan.groups):
+        head, total = group * plan.pack, plan.partial_grads + group * plan.chunks * size
+        for chunk in range(1, plan.chunks):
+            for v in range(size):
+                total[v] += total[chunk * size + v]
+        unpack_node(plan, total, att, 0, head, plan.pack)
+        unpack_node(plan, total + width, ppr_weight if plan.v2 else att, not plan.v2, head, plan.pack)
+        if not plan.v2:
+            store_some(ppr_weight + head, head_sums(total[2 * width], plan.pack), plan.pack)
+        store_some(beta + head, head_sums(total[2 * width + 1], plan.pack), plan.pack)
+
+
+cdef inline vec head_dots(const vec* a, const vec* b, int64_t width, int pack) noexcept nogil:
+    cdef vec total = a[0] * b[0]
+    cdef int64_t v
+    for v in range(1, width):
+        total += a[v] * b[v]
+    return head_sums(total, pack)
+
+
+cdef inline void add_scaled(vec* total, vec factor, const vec* values, int64_t width) noexcept nogil:
+    cdef int64_t v
+    for v in range(width):
+        total[v] += factor * values[v]
+
+
+cdef inline void fill_tables(Task* task, int64_t chunk, int pack) noexcept nogil:
+    cdef Plan* plan = task.plan
+    cdef int64_t node, width = plan.vectors, rows = plan.matrix.rows, columns = plan.matrix.columns
+    cdef vec* packed
+    for node in range(columns * chunk // plan.chunks, columns * (chunk + 1) // plan.chunks):
+        pack_node(plan, plan.source_table + node * width, plan.source, node, task.head, pack)
+    if plan.source_terms != NULL:
+        for node in range(columns * chunk // plan.chunks, columns * (chunk + 1) // plan.chunks):
+            packed = plan.source_table + node * width
+            store_some(plan.source_terms + node * pack, head_dots(packed, task.parameters + width, width, pack), pack)
+    for node in range(rows * chunk // plan.chunks, rows * (chunk + 1) // plan.chunks):
+        if plan.v2:
+            pack_node(plan, plan.target_table + node * width, plan.target, node, task.head, pack)
+        if plan.kind == BACKWARD:
+            pack_node(plan, plan.grad_table + node * width, plan.grad_out, node, task.head, pack)
+
+
+cdef inline vec keep(const Task* task, const Row* row, int64_t own, int64_t t, bint transposed, int pack) noexcept nogil:
+    """The dropout factors of vector t."""
+    cdef const Dropout* dropout = &task.plan.dropout
+    if dropout.threshold == 0:
+        return splat(1)
+    cdef uint32_t own_step = SOURCE_STEP if transposed else TARGET_STEP
+    cdef uint32_t other_step = TARGET_STEP if transposed else SOURCE_STEP
+    cdef uvec heads = <uvec>(lane_numbers() & isplat(pack - 1)) * usplat(HEAD_STEP)
+    cdef uvec base = usplat(dropout.seed + <uint32_t>own * own_step + <uint32_t>task.head * HEAD_STEP) + heads
+    return keep_factors(dropout, base + <uvec>as_int(entry_values(row.others, t, pack)) * usplat(other_step))
+
+
+cdef inline vec score_row(const Task* task, Row* row, vec own_term, const vec* own, const vec* others, int pack) noexcept nogil:
+    """Fill row.score and return the maxima by lane. For v1 it must hold the others' terms."""
+    cdef int64_t t
+    cdef bint v2 = task.plan.v2
+    cdef vec ppr_weight = task.parameters[2 * row.width], beta = task.parameters[2 * row.width + 1]
+    cdef vec score, slope, top = splat(-INFINITY)
+    if v2:
+        sweep_row(row, SCORE, own, others, NULL, pack)
+    for t in range(row.used):
+        if v2:
+            score = folded(row, t, pack)
+        else:
+            score = (own_term + row.score[t]) + ppr_weight * entry_values(row.ppr, t, pack)
+            slope = row.slope[t] = blend(less(splat(0), score), splat(1), row.negative_slope)
+            score *= slope
+        score = or_padding(row, t, score + beta * entry_values(row.log_ppr, t, pack), -INFINITY, pack)
+        row.score[t] = score
+        top = larger(top, score)
+    return top
+
+
+cdef inline void attend_row(Task* task, Row* row, int64_t target, int pack) noexcept nogil:
+    """One target's output or, in the backward pass, its gradients and its record."""
+    cdef Plan* plan = task.plan
+    cdef int64_t t, e, width = row.width, start = plan.matrix.indptr[target]
+    cdef const vec* own = (plan.target_table if plan.v2 else plan.source_table) + target * width
+    cdef vec term = splat(0), total = splat(0), top, inverse, weight, factor
+    task.bad |= read_row(row, &plan.matrix, start, plan.matrix.indptr[target + 1] - start, plan.prior_floor, pack)
+    if not plan.v2:
+        term = head_dots(own, task.parameters, width, pack)
+        gather(row, plan.source_terms, 1, &row.score, pack)
+    top = head_maxima(score_row(task, row, term, own, plan.source_table, pack), pack)
+    for t in range(row.used):
+        weight = row.score[t] = exp_of_negative(row.score[t] - top)
+        total += weight
+    inverse = splat(1) / head_sums(total, pack)
+    clear_total(row)
+
+    if plan.kind == BACKWARD:
+        target_gradients(task, row, target, own, term, top, inverse, pack)
+        return
+    for t in range(row.used):
+        weight, factor = row.score[t] * inverse, keep(task, row, target, t, False, pack)
+        row.weight[t] = weight * factor
+        row.score[t] = factor if plan.wants_factors else weight
+    if plan.attention != NULL:
+        for e in range(row.count):
+            memcpy(plan.attention + (start + e) * plan.heads + task.head, <float*>row.score + e * pack, pack * sizeof(float))
+    sweep_row(row, SUM, NULL, plan.source_table, row.weight, pack)
+    unpack_node(plan, row.total, plan.out, target, task.head, pack)
+
+
+cdef inline void target_gradients(
+    Task* task, Row* row, int64_t target, const vec* own, vec term, vec top, vec inverse, int pack
+) noexcept nogil:
+    cdef Plan* plan = task.plan
+    cdef int64_t t, width = row.width
+    cdef float* record = plan.records + target * RECORD * pack
+    cdef vec delta, mean = splat(0), grad_term = splat(0), grad_ppr_weight = splat(0), grad_beta = splat(0)
+    sweep_row(row, DOT, plan.grad_table + target * width, plan.source_table, NULL, pack)
+    for t in range(row.used):
+        row.score[t] *= inverse
+        delta = row.delta[t] = or_padding(row, t, folded(row, t, pack) * keep(task, row, target, t, False, pack), 0, pack)
+        mean += row.score[t] * delta
+    mean = head_sums(mean, pack)
+    for t in range(row.used):
+        delta = row.delta[t] = row.score[t] * (row.delta[t] - mean)
+        grad_beta += delta * entry_values(row.log_ppr, t, pack)
+        if not plan.v2:
+            delta *= row.slope[t]
+            grad_term += delta
+            grad_ppr_weight += delta * entry_values(row.ppr, t, pack)
+    task.grads[2 * width + 1] += grad_beta
+    if plan.v2:
+        sweep_row(row, TARGET_GRAD, own, plan.source_table, row.delta, pack)
+        unpack_node(plan, row.total, plan.grad_target, target, task.head, pack)
+    else:
+        grad_term = head_sums(grad_term, pack)
+        store_some(plan.target_term_grads + target * pack, grad_term, pack)
+        add_scaled(task.grads, grad_term, own, width)
+        task.grads[2 * width] += grad_ppr_weight
+    store_some(record, term, pack)
+    store_some(record + pack, top, pack)
+    store_some(record + 2 * pack, inverse, pack)
+    store_some(record + 3 * pack, mean, pack)
+
+
+cdef inline void source_gradients(Task* task, Row* row, int64_t source, int pack) noexcept nogil:
+    """One source's gradient, from the targets that attend to it and their records."""
+    cdef Plan* plan = task.plan
+    cdef int64_t t, width = row.width, start = plan.transposed.indptr[source], stop = plan.transposed.indptr[source + 1]
+    cdef const vec* own = plan.source_table + source * width
+    cdef vec attention, factor, delta, grad_term = splat(0)
+    cdef vec term = splat(0) if plan.v2 else per_head(plan.source_terms + source * pack, pack)
+    cdef vec* fields[RECORD]
+    fields[0], fields[1], fields[2], fields[3] = row.score, row.gathered[0], row.gathered[1], row.gathered[2]
+    clear_total(row)
+    while start < stop:
+        task.bad |= read_row(row, &plan.transposed, start, min(stop - start, BLOCK), plan.prior_floor, pack)
+        start += BLOCK
+        gather(row, plan.records, RECORD, fields, pack)
+        score_row(task, row, term, own, plan.target_table, pack)
+        sweep_row(row, DOT, own, plan.grad_table, NULL, pack)
+        for t in range(row.used):
+            attention = exp_of_negative(row.score[t] - fields[1][t]) * fields[2][t]
+            factor = keep(task, row, source, t, True, pack)
+            row.weight[t] = attention * factor
+            delta = row.delta[t] = attention * (folded(row, t, pack) * factor - fields[3][t])
+            if not plan.v2:
+                grad_term += or_padding(row, t, delta * row.slope[t], 0, pack)
+        sweep_row(row, SUM, NULL, plan.grad_table, row.weight, pack)
+        if plan.v2:
+            sweep_row(row, SOURCE_GRAD, own, plan.target_table, row.delta, pack)
+    if not plan.v2:
+        grad_term = head_sums(grad_term, pack)
+        add_scaled(row.total, grad_term, task.parameters + width, width)
+        add_scaled(task.grads + width, grad_term, own, width)
+        if source < plan.matrix.rows:
+            add_scaled(row.total, per_head(plan.target_term_grads + source * pack, pack), task.parameters, width)
+    unpack_node(plan, row.total, plan.grad_source, source, task.head, pack)
+
+
+cdef inline void multiply_row(Task* task, Row* row, int64_t own) noexcept nogil:
+    cdef Plan* plan = task.plan
+    cdef int64_t t, start = plan.matrix.indptr[own], stop = plan.matrix.indptr[own + 1]
+    clear_total(row)
+    while start < stop:
+        task.bad |= read_row(row, &plan.matrix, start, min(stop - start, BLOCK), 0, 1)
+        start += BLOCK
+        for t in range(row.used):
+            row.weight[t] = entry_values(row.ppr, t, 1) * keep(task, row, own, t, plan.mirrored, 1)
+        sweep_row(row, SUM, NULL, plan.source_table, row.weight, 1)
+    unpack_node(plan, row.total, plan.out, own, 0, 1)
+
+
+cdef int64_t first_row(const Csr* csr, int64_t chunk, int64_t chunks) noexcept nogil:
+    """Cut the rows into chunks of equal work."""
+    cdef int64_t middle, low = 0, high = csr.rows
+    cdef int64_t work_before = (csr.entries + ROW_COST * csr.rows) * chunk // chunks
+    while low < high:
+        middle = (low + high) // 2
+        if csr.indptr[middle] + ROW_COST * middle < work_before:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+cdef inline void run_stage(Plan* plan, Row* row, int64_t number, int pack) noexcept nogil:
+    cdef int64_t node, chunk = number % plan.chunks, stage = number // plan.chunks % plan.stages
+    cdef int64_t group = number // (plan.chunks * plan.stages), size = parameter_vectors(plan)
+    cdef const Csr* csr = &plan.transposed if stage == 2 else &plan.matrix
+    cdef Task task
+    task.plan, task.head, task.bad = plan, group * pack, isplat(0)
+    task.parameters = plan.parameters + group * size
+    task.grads = plan.partial_grads + (group * plan.chunks + chunk) * size
+    row.negative_slope = splat(plan.negative_slope)
+    row.att, row.ppr_weight = task.parameters, task.parameters + plan.vectors
+    row.grad_att, row.grad_ppr_weight = task.grads, task.grads + plan.vectors
+
+    if stage == 0:
+        if plan.kind == BACKWARD:
+            memset(task.grads, 0, size * sizeof(vec))
+        fill_tables(&task, chunk, pack)
+        return
+    for node in range(first_row(csr, chunk, plan.chunks), first_row(csr, chunk + 1, plan.chunks)):
+        if stage == 2:
+            source_gradients(&task, row, node, pack)
+        elif pack == 1 and plan.kind == PRODUCT:
+            multiply_row(&task, row, node)
+        else:
+            attend_row(&task, row, node, pack)
+    for node in range(LANES):
+        if (<int32_t*>&task.bad)[node]:
+            plan.bad_index = True

@@ -1,0 +1,100 @@
+"""Neighbourhoods: CSR matrices whose row i lists the nodes that i attends to."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from pprcore import checks
+from pprcore.graph import Graph, as_graph
+from pprcore.push import approx_ppr_topk
+from pprcore.sparse import check_structure, csr_from_arrays
+
+MODES = ("topk", "local", "union")
+
+
+class CsrArrays(NamedTuple):
+    """A sparse matrix in the types that the kernels take."""
+
+    indptr: NDArray[np.int64]
+    indices: NDArray[np.int32]
+    values: NDArray[np.float32]
+
+    @classmethod
+    def of(cls, matrix: Any) -> "CsrArrays":
+        """Copy a checked CSR or CSC matrix."""
+        with np.errstate(over="ignore"):
+            return cls(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data.astype(np.float32))
+
+    def transposed(self, columns: int) -> "CsrArrays":
+        """The transpose of checked arrays, which the backward pass walks."""
+        return self.of(csr_from_arrays(self.values, self.indices, self.indptr, columns).tocsc())
+
+
+def ppr_neighbors(
+    graph: Any,
+    mode: str = "topk",
+    alpha: float = 0.25,
+    eps: float = 1e-4,
+    k: int | None = 32,
+    normalization: str = "sym",
+    weights: Any = None,
+    num_nodes: int | None = None,
+    workers: int | None = None,
+    progress: bool = False,
+) -> sp.csr_array:
+    """The square float32 matrix that an attention layer takes.
+
+    Row i holds i's top-k PPR nodes (``mode="topk"``), its out-neighbours and itself (``"local"``),
+    or both (``"union"``). A node outside the top k is stored with an explicit zero. The other
+    arguments are those of :func:`approx_ppr_topk`.
+    """
+    checks.choice("mode", mode, MODES)
+    graph = as_graph(graph, weights, num_nodes)
+    ppr = approx_ppr_topk(graph, alpha, eps, k, normalization=normalization, workers=workers, progress=progress)
+    if mode == "topk":
+        return ppr
+    pattern = graph_neighbors(graph)
+    if mode == "union":
+        pattern = pattern + ppr
+    # SciPy drops zeros from a sum, so the pattern rides along as the imaginary part.
+    merged = pattern * np.complex64(1j) + ppr
+    merged.data[merged.data.imag == 0] = 0
+    merged.eliminate_zeros()
+    return csr_from_arrays(merged.data.real.astype(np.float32), merged.indices, merged.indptr, graph.num_nodes)
+
+
+def graph_neighbors(graph: Graph) -> sp.csr_array:
+    """True at each node's out-neighbours and at itself: what plain GAT attends to, without scores."""
+    edges = csr_from_arrays(np.ones(graph.num_edges, bool), graph.indices, graph.indptr, graph.num_nodes)
+    return edges + sp.eye_array(graph.num_nodes, dtype=bool, format="csr")
+
+
+def checked_arrays(name: str, matrix: Any) -> CsrArrays:
+    """Copy a SciPy matrix of finite values. Explicit zeros stay, and so does the order of a CSR matrix."""
+    if not sp.issparse(matrix):
+        raise TypeError(f"{name} must be a SciPy sparse matrix, not {type(matrix).__name__}")
+    check_structure(name, matrix)
+    if matrix.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must hold real numbers, not {matrix.dtype}")
+    arrays = CsrArrays.of(matrix.tocsr())
+    if not np.isfinite(arrays.values).all():
+        raise ValueError(f"{name} holds a value that is NaN, infinite or too large for float32")
+    return arrays
+
+
+def neighbor_arrays(ppr: Any, targets_first: bool = False) -> CsrArrays:
+    """Validate and copy the matrix that both backends' ``Neighbors.from_csr`` take."""
+    arrays = checked_arrays("ppr", ppr)
+    rows, columns = ppr.shape
+    if rows > columns:
+        raise ValueError(f"ppr has shape {ppr.shape}: more targets than nodes")
+    if rows < columns and not targets_first:
+        raise ValueError(
+            f"ppr has shape {ppr.shape} and is not square. Pass targets_first=True if its rows belong to "
+            f"the first {rows} nodes; pprcore.batches.receptive_field reorders other targets"
+        )
+    if arrays.values.size and arrays.values.min() < 0:
+        raise ValueError("ppr holds a negative score")
+    return arrays

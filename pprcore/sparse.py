@@ -1,0 +1,51 @@
+"""Reading SciPy matrices whose arrays may be corrupt, which SciPy's own routines would crash on."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from pprcore import checks
+
+
+def check_structure(name: str, matrix: Any) -> None:
+    """Raise unless every stored index of a two-dimensional sparse matrix lies inside it."""
+    if matrix.ndim != 2:
+        raise ValueError(f"{name} must have two dimensions, not shape {matrix.shape}")
+    rows, columns = matrix.shape
+    if max(rows, columns) > checks.MAX_NODES:
+        raise ValueError(f"{name} has shape {matrix.shape}, and the limit is {checks.MAX_NODES:,} nodes")
+    if matrix.format == "coo":
+        if not len(matrix.row) == len(matrix.col) == len(matrix.data):
+            raise ValueError(f"{name} is corrupt: its rows, columns and values differ in length")
+        checks.in_range(name, matrix.row, rows)
+        checks.in_range(name, matrix.col, columns)
+    elif matrix.format in ("csr", "csc", "bsr"):
+        if matrix.format == "bsr":
+            rows, columns = rows // matrix.blocksize[0], columns // matrix.blocksize[1]
+        major, minor = (columns, rows) if matrix.format == "csc" else (rows, columns)
+        check_compressed(name, matrix.indptr, matrix.indices, len(matrix.data), (major, minor))
+
+
+def check_compressed(
+    name: str, indptr: NDArray[Any], indices: NDArray[Any], values: int, shape: tuple[int, int]
+) -> None:
+    if indptr.dtype.kind not in "iu" or indices.dtype.kind not in "iu":
+        raise TypeError(f"{name} is corrupt: indptr and indices must be integers")
+    if indptr.shape != (shape[0] + 1,) or indptr[0] != 0 or not indptr[-1] == len(indices) == values:
+        raise ValueError(f"{name} is corrupt: indptr, indices and the values disagree in length")
+    if (indptr[1:] < indptr[:-1]).any():
+        raise ValueError(f"{name} is corrupt: indptr decreases")
+    checks.in_range(name, indices, shape[1])
+
+
+def csr_from_arrays(values: NDArray[Any], indices: NDArray[Any], indptr: NDArray[Any], columns: int) -> sp.csr_array:
+    """Wrap trusted arrays. A 64-bit indptr would make SciPy copy the indices to 64 bits too."""
+    if indptr[-1] < 2**31:
+        indptr = indptr.astype(np.int32, copy=False)
+    return sp.csr_array((values, indices, indptr), shape=(len(indptr) - 1, columns))
+
+
+def row_of_entries(indptr: NDArray[Any]) -> NDArray[np.int32]:
+    return np.repeat(np.arange(len(indptr) - 1, dtype=np.int32), np.diff(indptr))
