@@ -146,7 +146,10 @@ def _from_edges(edges: NDArray[Any], weights: Any, num_nodes: int | None) -> sp.
         edges = edges.reshape(-1, 2).T
     counted_from = "num_nodes"
     if num_nodes is None:
-        counted_from, num_nodes = "graph (by its largest index)", max(int(edges.max()) + 1, 0) if edges.size else 0
+        counted_from, num_nodes = (
+            "graph (by its largest index)",
+            max(int(edges.max()) + 1, 0) if edges.size else 0,
+        )
     _check_node_count(counted_from, num_nodes)
     checks.in_range("graph", edges, num_nodes)
     weights = np.ones(edges.shape[1]) if weights is None else checks.array("weights", weights)
@@ -199,9 +202,7 @@ def _canonical(matrix: Any) -> sp.csr_array:
 
 
 def _bad_weight(source: Any, target: Any, weight: Any) -> ValueError:
-    return ValueError(
-        f"graph's edge {source} → {target} has weight {weight}; weights must be finite and not negative"
-    )
+    return ValueError(f"graph's edge {source} → {target} has weight {weight}; weights must be finite and not negative")
 
 
 def _check_real(name: str, dtype: np.dtype[Any]) -> None:

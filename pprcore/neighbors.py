@@ -25,7 +25,11 @@ class CsrArrays(NamedTuple):
     def of(cls, matrix: Any) -> "CsrArrays":
         """Copy a checked CSR or CSC matrix."""
         with np.errstate(over="ignore"):
-            return cls(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data.astype(np.float32))
+            return cls(
+                matrix.indptr.astype(np.int64),
+                matrix.indices.astype(np.int32),
+                matrix.data.astype(np.float32),
+            )
 
     def transposed(self, columns: int) -> "CsrArrays":
         """The transpose of checked arrays, which the backward pass walks."""
@@ -69,6 +73,14 @@ def graph_neighbors(graph: Graph) -> sp.csr_array:
     """True at each node's out-neighbours and at itself: what plain GAT attends to, without scores."""
     edges = csr_from_arrays(np.ones(graph.num_edges, bool), graph.indices, graph.indptr, graph.num_nodes)
     return edges + sp.eye_array(graph.num_nodes, dtype=bool, format="csr")
+
+
+def gcn_neighbors(graph: Graph) -> sp.csr_array:
+    """`graph_neighbors` weighted by 1 / √(d_i d_j), where d counts a row's entries: what APPNP multiplies by."""
+    pattern = graph_neighbors(graph)
+    degrees = np.diff(pattern.indptr).astype(np.float64)
+    values = (np.repeat(degrees, np.diff(pattern.indptr)) * degrees[pattern.indices]) ** -0.5
+    return csr_from_arrays(values.astype(np.float32), pattern.indices, pattern.indptr, graph.num_nodes)
 
 
 def checked_arrays(name: str, matrix: Any) -> CsrArrays:

@@ -86,7 +86,7 @@ class Push:
                 yield from self.rows(chunk)
             return
 
-        self._scale(), self.graph.steps  # noqa: B018  computed once here, not by every thread
+        self._scale(), self.graph.steps
         cancelled = Event()
         pending: deque[Future[list[Rows]]] = deque()
         pool = ThreadPoolExecutor(workers, thread_name_prefix="pprcore")

@@ -4,7 +4,7 @@ import math
 from typing import Any, ClassVar, Self
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from backends.torch import functional, pyg_weights
 from backends.torch.linear import Linear

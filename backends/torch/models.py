@@ -1,1 +1,145 @@
-GAT=PPRGAT=None
+"""Node classifiers built from the attention layers."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from backends.torch import functional
+from backends.torch.layers import GATLayer, PPRGATLayer
+from backends.torch.linear import Linear, first_rows
+from backends.torch.sparse import Neighbors
+from pprcore import checks
+
+Blocks = Neighbors | Sequence[Neighbors]
+
+
+def per_hop(neighbors: Blocks, hops: int) -> list[Neighbors]:
+    """One matrix for all hops, or one for each, as ``pprcore.batches.receptive_field`` makes them."""
+    if not isinstance(neighbors, list | tuple):
+        return [neighbors] * hops  # type: ignore[list-item]
+    if len(neighbors) != hops:
+        raise ValueError(f"neighbors has {len(neighbors)} matrices, but the model takes {hops}")
+    return list(neighbors)
+
+
+class Stage(nn.Module):
+    """Dropout, a dense or an attention layer and, unless it is the last, normalisation and ELU."""
+
+    def __init__(
+        self,
+        layer: nn.Module,
+        widths: tuple[int, int],
+        dropout: float,
+        skip: bool,
+        norm: bool,
+        last: bool,
+        first: bool,
+    ) -> None:
+        super().__init__()
+        self.layer, self.dropout, self.last = layer, checks.number("dropout", dropout, 0, 1), last
+        self.residual = skip and not (first or last)
+        self.skip = Linear(*widths, bias=False) if skip and not self.residual else None
+        self.norm = nn.LayerNorm(widths[1]) if norm and not last else None
+
+    def forward(self, x: Any, neighbors: Neighbors | None) -> Tensor:
+        dropped = functional.dropout(x, self.dropout, self.training)
+        out = self.layer(dropped) if neighbors is None else self.layer(dropped, neighbors)
+        if self.skip is not None:
+            out = out + self.skip(dropped, out.shape[0])
+        if self.norm is not None:
+            out = self.norm(out)
+        if not self.last:
+            out = F.elu(out)
+        return out + first_rows(x, out.shape[0]) if self.residual else out
+
+
+class Network(nn.Module):
+    """Dense layers, attention layers, then dense layers again. See `PPRGAT` for the arguments."""
+
+    layer_class: ClassVar[type[PPRGATLayer | GATLayer]] = PPRGATLayer
+
+    def __init__(
+        self,
+        in_channels: int,
+        hidden_channels: int,
+        out_channels: int,
+        *,
+        dense_layers: int = 0,
+        attention_layers: int = 2,
+        output_layers: int = 0,
+        heads: int = 8,
+        out_heads: int = 1,
+        input_dropout: float = 0.6,
+        dropout: float = 0.6,
+        attention_dropout: float = 0.6,
+        skip: bool = False,
+        norm: bool = False,
+        v2: bool = False,
+        prior: bool = True,
+        kernel: str = "auto",
+    ) -> None:
+        super().__init__()
+        self.hops = checks.integer("attention_layers", attention_layers, 0)
+        self.attends = [False] * checks.integer("dense_layers", dense_layers, 0) + [True] * self.hops
+        self.attends += [False] * checks.integer("output_layers", output_layers, 0)
+        if not self.attends:
+            raise ValueError("dense_layers, attention_layers and output_layers are all 0")
+        hidden = checks.integer("hidden_channels", hidden_channels, 1) * checks.integer("heads", heads, 1)
+        widths = [checks.integer("in_channels", in_channels, 1), *[hidden] * (len(self.attends) - 1)]
+        widths.append(checks.integer("out_channels", out_channels, 1))
+
+        self.stages = nn.ModuleList()
+        for index, attends in enumerate(self.attends):
+            first, last, pair = index == 0, index == len(self.attends) - 1, (widths[index], widths[index + 1])
+            layer: nn.Module
+            if attends:
+                shape = (out_channels, out_heads) if last else (hidden_channels, heads)
+                layer = self.layer_class(
+                    pair[0], *shape, not last, attention_dropout, v2=v2, prior=prior, kernel=kernel
+                )
+            else:
+                layer = Linear(*pair)
+            # A dense layer already sees the node's own features, so it only ever gets a residual.
+            skips = skip and (attends or not (first or last))
+            stage = Stage(layer, pair, input_dropout if first else dropout, skips, norm, last, first)
+            self.stages.append(stage)
+
+    def forward(self, x: Any, neighbors: Blocks = ()) -> Tensor:
+        """Logits for the targets. `x` may be dense or sparse."""
+        x, blocks = functional.as_features(x), iter(per_hop(neighbors, self.hops))
+        for stage, attends in zip(self.stages, self.attends, strict=True):
+            x = stage(x, next(blocks) if attends else None)
+        return x
+
+
+class PPRGAT(Network):
+    """A node classifier of PPR attention layers with ELU between them.
+
+    The default is two attention layers. ``dense_layers=1, attention_layers=1`` is the paper's
+    other shape, an MLP followed by one attention layer.
+
+    Parameters
+    ----------
+    hidden_channels, heads
+        Hidden layers are ``heads * hidden_channels`` wide.
+    dense_layers, attention_layers, output_layers
+        How many layers of each kind, in this order. Output layers are dense.
+    out_heads
+        The heads that are averaged when the last layer is an attention layer.
+    input_dropout, dropout, attention_dropout
+        On the features, on hidden layers and on the attention weights.
+    skip
+        Give each node's own input a path around the attention.
+    norm
+        Layer normalisation before each ELU.
+    v2, prior, kernel
+        See `PPRGATLayer`.
+    """
+
+
+class GAT(Network):
+    """`PPRGAT`'s architecture with plain GAT layers, for ``Neighbors.from_graph(graph)``."""
+
+    layer_class = GATLayer

@@ -120,13 +120,18 @@ def _attend_gradients(ctx: Any, grad_out: Tensor | None, grad_attention: Tensor 
 
 
 def _portable_gradients(
-    ctx: Any, inputs: Inputs[Tensor], neighbors: list[Tensor], seed: Tensor | None, grads: Sequence[Tensor | None]
+    ctx: Any,
+    inputs: Inputs[Tensor],
+    neighbors: list[Tensor],
+    seed: Tensor | None,
+    grads: Sequence[Tensor | None],
 ) -> list[Any]:
     """For second derivatives and for losses on the attention, which the kernel does not cover."""
     factors = None if seed is None else dropout_factors(neighbors, seed, *inputs.source.shape[:2], ctx.dropout)
     given = {name: tensor for name, tensor in inputs._asdict().items() if tensor is not None}
     outputs, pull_back, *_ = torch.func.vjp(
-        lambda tensors: portable.attend(neighbors, inputs._replace(**tensors), ctx.negative_slope, factors), given
+        lambda tensors: portable.attend(neighbors, inputs._replace(**tensors), ctx.negative_slope, factors),
+        given,
     )
     filled = (torch.zeros_like(out) if grad is None else grad for out, grad in zip(outputs, grads, strict=True))
     (found,) = pull_back(tuple(filled))
@@ -138,7 +143,12 @@ attend.register_autograd(_attend_gradients, setup_context=_save_attend)
 
 @torch.library.custom_op("pprgat::sparse_product", mutates_args=(), device_types="cpu")
 def sparse_product(
-    dense: Tensor, matrix: list[Tensor], transposed: list[Tensor], seed: Tensor | None, dropout: float, mirrored: bool
+    dense: Tensor,
+    matrix: list[Tensor],
+    transposed: list[Tensor],
+    seed: Tensor | None,
+    dropout: float,
+    mirrored: bool,
 ) -> Tensor:
     """See ``pprcore.attention.sparse_product``."""
     (array,) = _arrays([dense])

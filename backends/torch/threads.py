@@ -15,7 +15,7 @@ def _find_parallel_region() -> int | None:
     return None if entry is None else ctypes.cast(entry, ctypes.c_void_p).value
 
 
-_parallel_region = None if os.environ.get("PYT") else _find_parallel_region()
+_parallel_region = _find_parallel_region()
 
 
 def _leave_openmp() -> None:

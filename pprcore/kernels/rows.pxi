@@ -1,7 +1,8 @@
 # The steps on one row of a sparse matrix. Its node is "own"; the nodes that it lists are "others".
 
 cdef enum:
-    BLOCK = 128  # entries of a transposed row handled at once
+    BLOCK = 64  # entries of a transposed row handled at once
+    LOOKAHEAD = 32  # entries between a prefetch and its use
 
 cdef enum Sweep:
     DOT  # partial[e] = own · other
@@ -26,6 +27,7 @@ cdef struct Row:
     vec* grad_att
     vec* grad_ppr_weight
     # One value per entry.
+    const int32_t* upcoming  # unchecked, for prefetching only
     uint32_t* others
     float* ppr
     float* log_ppr
@@ -73,8 +75,11 @@ cdef inline ivec read_row(Row* row, const Csr* csr, int64_t start, int64_t count
     cdef ivec nodes, wanted, valid, bad = isplat(0)
     cdef vec ppr
     row.count, row.used = count, vectors_for(count * pack)
+    row.upcoming = csr.indices + min(start + LOOKAHEAD, csr.entries - count)
     for t in range(vectors_for(count)):
         at = t * LANES
+        prefetch(csr.indices + start + at + 8 * LOOKAHEAD)
+        prefetch(csr.values + start + at + 8 * LOOKAHEAD)
         left = csr.entries - start - at
         wanted = iless(lane_numbers(), isplat(<int32_t>min(count - at, LANES)))
         nodes = as_int(load_some(<const float*>csr.indices + start + at, left)) & wanted
@@ -108,6 +113,12 @@ cdef inline void gather(const Row* row, const float* table, int fields, vec** ou
     cdef float* columns[4]
     for field in range(fields):
         columns[field] = <float*>out[field]
+    if fields * pack >= 8:
+        for e in range(row.count):
+            record = table + <int64_t>row.upcoming[e] * fields * pack
+            prefetch(record)
+            if fields * pack > 16:
+                prefetch(record + 16)
     for e in range(row.used * (LANES // pack)):
         record = table + <int64_t>others[e] * fields * pack
         for field in range(fields):
@@ -116,7 +127,7 @@ cdef inline void gather(const Row* row, const float* table, int fields, vec** ou
 
 cdef inline void sweep_tile(
     const Row* row, Sweep sweep, const vec* own, const vec* table, const vec* weights,
-    int64_t first, int size, int pack,
+    int64_t first, int size, bint cold, int pack,
 ) noexcept nogil:
     """Visit all entries for `size` vectors of the width, which stay in registers."""
     cdef vec mine[4]
@@ -128,6 +139,7 @@ cdef inline void sweep_tile(
     cdef vec z, part, ppr, weight, negative_slope = row.negative_slope
     cdef const vec* other
     cdef const uint32_t* others = row.others
+    cdef const int32_t* upcoming = row.upcoming
     cdef const float* pprs = row.ppr
     cdef vec* partial = row.partial
     cdef int64_t e, width = row.width
@@ -149,6 +161,8 @@ cdef inline void sweep_tile(
         else:
             weight = per_head(<const float*>weights + e * pack, pack)
         for v in range(size):
+            if cold:
+                prefetch(table + upcoming[e] * width + first + v)
             if sweep == DOT:
                 part += mine[v] * other[v]
             elif sweep == SUM:
@@ -177,17 +191,17 @@ cdef inline void sweep_tile(
 
 
 cdef inline void sweep_row(
-    const Row* row, Sweep sweep, const vec* own, const vec* table, const vec* weights, int pack
+    const Row* row, Sweep sweep, const vec* own, const vec* table, const vec* weights, bint cold, int pack
 ) noexcept nogil:
     cdef int64_t first = 0
     while first + 4 <= row.width:
-        sweep_tile(row, sweep, own, table, weights, first, 4, pack)
+        sweep_tile(row, sweep, own, table, weights, first, 4, cold, pack)
         first += 4
     if first + 2 <= row.width:
-        sweep_tile(row, sweep, own, table, weights, first, 2, pack)
+        sweep_tile(row, sweep, own, table, weights, first, 2, cold, pack)
         first += 2
     if first < row.width:
-        sweep_tile(row, sweep, own, table, weights, first, 1, pack)
+        sweep_tile(row, sweep, own, table, weights, first, 1, cold, pack)
 
 
 cdef inline vec folded(const Row* row, int64_t t, int pack) noexcept nogil:

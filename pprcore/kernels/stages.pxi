@@ -149,7 +149,7 @@ cdef inline vec score_row(const Task* task, Row* row, vec own_term, const vec* o
     cdef vec ppr_weight = task.parameters[2 * row.width], beta = task.parameters[2 * row.width + 1]
     cdef vec score, slope, top = splat(-INFINITY)
     if v2:
-        sweep_row(row, SCORE, own, others, NULL, pack)
+        sweep_row(row, SCORE, own, others, NULL, True, pack)
     for t in range(row.used):
         if v2:
             score = folded(row, t, pack)
@@ -190,7 +190,7 @@ cdef inline void attend_row(Task* task, Row* row, int64_t target, int pack) noex
     if plan.attention != NULL:
         for e in range(row.count):
             memcpy(plan.attention + (start + e) * plan.heads + task.head, <float*>row.score + e * pack, pack * sizeof(float))
-    sweep_row(row, SUM, NULL, plan.source_table, row.weight, pack)
+    sweep_row(row, SUM, NULL, plan.source_table, row.weight, not plan.v2, pack)
     unpack_node(plan, row.total, plan.out, target, task.head, pack)
 
 
@@ -201,7 +201,7 @@ cdef inline void target_gradients(
     cdef int64_t t, width = row.width
     cdef float* record = plan.records + target * RECORD * pack
     cdef vec delta, mean = splat(0), grad_term = splat(0), grad_ppr_weight = splat(0), grad_beta = splat(0)
-    sweep_row(row, DOT, plan.grad_table + target * width, plan.source_table, NULL, pack)
+    sweep_row(row, DOT, plan.grad_table + target * width, plan.source_table, NULL, not plan.v2, pack)
     for t in range(row.used):
         row.score[t] *= inverse
         delta = row.delta[t] = or_padding(row, t, folded(row, t, pack) * keep(task, row, target, t, False, pack), 0, pack)
@@ -216,7 +216,7 @@ cdef inline void target_gradients(
             grad_ppr_weight += delta * entry_values(row.ppr, t, pack)
     task.grads[2 * width + 1] += grad_beta
     if plan.v2:
-        sweep_row(row, TARGET_GRAD, own, plan.source_table, row.delta, pack)
+        sweep_row(row, TARGET_GRAD, own, plan.source_table, row.delta, False, pack)
         unpack_node(plan, row.total, plan.grad_target, target, task.head, pack)
     else:
         grad_term = head_sums(grad_term, pack)
@@ -244,7 +244,7 @@ cdef inline void source_gradients(Task* task, Row* row, int64_t source, int pack
         start += BLOCK
         gather(row, plan.records, RECORD, fields, pack)
         score_row(task, row, term, own, plan.target_table, pack)
-        sweep_row(row, DOT, own, plan.grad_table, NULL, pack)
+        sweep_row(row, DOT, own, plan.grad_table, NULL, True, pack)
         for t in range(row.used):
             attention = exp_of_negative(row.score[t] - fields[1][t]) * fields[2][t]
             factor = keep(task, row, source, t, True, pack)
@@ -252,9 +252,9 @@ cdef inline void source_gradients(Task* task, Row* row, int64_t source, int pack
             delta = row.delta[t] = attention * (folded(row, t, pack) * factor - fields[3][t])
             if not plan.v2:
                 grad_term += or_padding(row, t, delta * row.slope[t], 0, pack)
-        sweep_row(row, SUM, NULL, plan.grad_table, row.weight, pack)
+        sweep_row(row, SUM, NULL, plan.grad_table, row.weight, False, pack)
         if plan.v2:
-            sweep_row(row, SOURCE_GRAD, own, plan.target_table, row.delta, pack)
+            sweep_row(row, SOURCE_GRAD, own, plan.target_table, row.delta, False, pack)
     if not plan.v2:
         grad_term = head_sums(grad_term, pack)
         add_scaled(row.total, grad_term, task.parameters + width, width)
@@ -273,7 +273,7 @@ cdef inline void multiply_row(Task* task, Row* row, int64_t own) noexcept nogil:
         start += BLOCK
         for t in range(row.used):
             row.weight[t] = entry_values(row.ppr, t, 1) * keep(task, row, own, t, plan.mirrored, 1)
-        sweep_row(row, SUM, NULL, plan.source_table, row.weight, 1)
+        sweep_row(row, SUM, NULL, plan.source_table, row.weight, True, 1)
     unpack_node(plan, row.total, plan.out, own, 0, 1)
 
 

@@ -1,0 +1,165 @@
+"""The training loop: early stopping on validation, and the best weights restored."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import scipy.sparse as sp
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.optim.swa_utils import get_ema_multi_avg_fn
+
+from backends.torch.functional import Features
+from backends.torch.sparse import Neighbors, SparseMatrix
+from pprcore.batches import Batch
+from pprcore.scores import score
+
+
+class Inputs(NamedTuple):
+    """A model's arguments for some targets, and the labels of the first of them."""
+
+    x: Features
+    blocks: list[Neighbors]
+    labels: Tensor
+
+    @classmethod
+    def gather(cls, features: Any, batch: Batch, labels: Any) -> "Inputs":
+        rows = features[batch.nodes]
+        x = SparseMatrix.from_scipy(rows) if sp.issparse(rows) else torch.as_tensor(rows, dtype=torch.float32)
+        blocks = [Neighbors.from_csr(block, targets_first=True) for block in batch.blocks]
+        return cls(x, blocks, torch.as_tensor(labels, dtype=torch.long if labels.ndim == 1 else torch.float32))
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How to train. ``pprgat.recipe.Recipe`` explains each field."""
+
+    epochs: int = 1000
+    patience: int = 100
+    validate_every: int = 1
+    lr: float = 0.01
+    weight_decay: float = 5e-4
+    anneal: bool = False
+    averaging: float = 0.0
+    consistency: float = 0.0
+    samples: int = 2
+    temperature: float = 0.5
+    confidence: float = 0.0
+    ramp_epochs: int = 100
+
+
+class Check(NamedTuple):
+    """One look at the validation nodes."""
+
+    epoch: int
+    train_loss: float
+    val_loss: float
+    val_score: float
+
+
+def supervised_loss(logits: Tensor, labels: Tensor) -> Tensor:
+    logits = logits[: len(labels)].float()
+    return F.cross_entropy(logits, labels) if labels.dim() == 1 else F.binary_cross_entropy_with_logits(logits, labels)
+
+
+def consistency_loss(logits: Tensor, temperature: float, confidence: float) -> Tensor:
+    """Pull noisy predictions (samples, nodes, classes) towards their sharpened mean, where it is confident."""
+    probabilities = logits.float().softmax(-1)
+    mean = probabilities.detach().mean(0)
+    target = (mean.log() / temperature).softmax(-1)
+    confident = mean.amax(-1) >= confidence
+    return ((probabilities - target).square().sum(-1) * confident).mean()
+
+
+@torch.no_grad()
+def evaluate(model: nn.Module, batches: Sequence[Inputs]) -> tuple[float, float]:
+    """The loss and the score over all the batches' labels."""
+    model.eval()
+    logits = torch.cat([model(batch.x, batch.blocks)[: len(batch.labels)] for batch in batches]).float()
+    labels = torch.cat([batch.labels for batch in batches])
+    return supervised_loss(logits, labels).item(), score(logits.numpy(force=True), labels.numpy(force=True))
+
+
+def fit(
+    model: nn.Module,
+    train: Callable[[int], Sequence[Inputs]],
+    validation: Sequence[Inputs],
+    schedule: Schedule,
+    report: Callable[[Check], None] = lambda check: None,
+) -> list[Check]:
+    """Train on the batches that ``train(epoch)`` gives, and leave the model at its best check.
+
+    The best check has the highest validation score and, among equals, the lowest loss. Training
+    stops when neither has improved for `patience` epochs.
+    """
+    live = [parameter.detach() for parameter in model.parameters()]
+    optimizer = torch.optim.Adam(model.parameters(), schedule.lr, weight_decay=schedule.weight_decay, fused=True)
+    average = _copy(live) if schedule.averaging else live
+    history: list[Check] = []
+    best_weights, improved, steps = None, 0, 0
+
+    for epoch in range(1, schedule.epochs + 1):
+        model.train()
+        batches, total = train(epoch), torch.zeros((), device=live[0].device)
+        for step, index in enumerate(torch.randperm(len(batches)).tolist()):
+            if schedule.anneal:
+                optimizer.param_groups[0]["lr"] = _annealed(schedule, epoch - 1 + (step + 0.5) / len(batches))
+            loss = _training_loss(model, batches[index], schedule, epoch)
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            total += loss.detach()
+            steps += 1
+            if schedule.averaging:  # a short memory at first, so that the initial weights fade quickly
+                get_ema_multi_avg_fn(min(schedule.averaging, steps / (steps + 4)))(average, live, None)
+        if epoch % schedule.validate_every and epoch < schedule.epochs:
+            continue
+
+        current = _copy(live)
+        _assign(live, average)
+        check = Check(epoch, total.item() / len(batches), *evaluate(model, validation))
+        if not math.isfinite(check.val_loss):
+            raise FloatingPointError(f"training diverged in epoch {epoch}: lower lr, or scale the features")
+        history.append(check)
+        report(check)
+        if check is best(history):
+            best_weights, improved = _copy(live), epoch
+        elif check is min(history, key=lambda past: past.val_loss):
+            improved = epoch
+        _assign(live, current)
+        if epoch - improved >= schedule.patience:
+            break
+
+    if best_weights is not None:
+        _assign(live, best_weights)
+    return history
+
+
+def best(history: Sequence[Check]) -> Check:
+    return max(history, key=lambda check: (check.val_score, -check.val_loss))
+
+
+def _training_loss(model: nn.Module, batch: Inputs, schedule: Schedule, epoch: int) -> Tensor:
+    if not schedule.consistency:
+        return supervised_loss(model(batch.x, batch.blocks), batch.labels)
+    samples = [model(batch.x, batch.blocks) for _ in range(schedule.samples)]
+    loss = torch.stack([supervised_loss(logits, batch.labels) for logits in samples]).mean()
+    weight = schedule.consistency * min(1, epoch / schedule.ramp_epochs)
+    return loss + weight * consistency_loss(torch.stack(samples), schedule.temperature, schedule.confidence)
+
+
+def _annealed(schedule: Schedule, epochs_done: float) -> float:
+    """Linearly up for the first twentieth, then linearly down to zero."""
+    share = epochs_done / schedule.epochs
+    return schedule.lr * min(20 * share, (1 - share) / 0.95)
+
+
+def _copy(tensors: Sequence[Tensor]) -> list[Tensor]:
+    return [tensor.clone() for tensor in tensors]
+
+
+def _assign(tensors: Sequence[Tensor], values: Sequence[Tensor]) -> None:
+    for tensor, value in zip(tensors, values, strict=True):
+        tensor.copy_(value)

@@ -1,0 +1,1 @@
+"""PPRGAT: graph attention guided by personalized PageRank."""

@@ -1,0 +1,3 @@
+from pprgat.cli import main
+
+main()
