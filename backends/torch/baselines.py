@@ -12,7 +12,7 @@ from pprcore import checks
 
 
 class MLP(Network):
-    """Dense layers with ELU. It ignores the graph. The options are `PPRGAT`'s."""
+    """Dense layers that ignore the graph. The options are `PPRGAT`'s."""
 
     def __init__(
         self, in_channels: int, hidden_channels: int, out_channels: int, layers: int = 2, **options: Any

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from backends.torch import functional
 from backends.torch.layers import GATLayer, PPRGATLayer
@@ -13,6 +12,7 @@ from backends.torch.sparse import Neighbors
 from pprcore import checks
 
 Blocks = Neighbors | Sequence[Neighbors]
+ACTIVATIONS = {"elu": nn.ELU, "relu": nn.ReLU}
 
 
 def per_hop(neighbors: Blocks, hops: int) -> list[Neighbors]:
@@ -25,33 +25,24 @@ def per_hop(neighbors: Blocks, hops: int) -> list[Neighbors]:
 
 
 class Stage(nn.Module):
-    """Dropout, a dense or an attention layer and, unless it is the last, normalisation and ELU."""
+    """Dropout, a dense or an attention layer, then `finish`.
+
+    The node's own input joins before `finish` through `skip`, or after it as a `residual`.
+    """
 
     def __init__(
-        self,
-        layer: nn.Module,
-        widths: tuple[int, int],
-        dropout: float,
-        skip: bool,
-        norm: bool,
-        last: bool,
-        first: bool,
+        self, dropout: float, layer: nn.Module, skip: Linear | None, finish: nn.Module, residual: bool
     ) -> None:
         super().__init__()
-        self.layer, self.dropout, self.last = layer, checks.number("dropout", dropout, 0, 1), last
-        self.residual = skip and not (first or last)
-        self.skip = Linear(*widths, bias=False) if skip and not self.residual else None
-        self.norm = nn.LayerNorm(widths[1]) if norm and not last else None
+        self.dropout = checks.number("dropout", dropout, 0, 1)
+        self.layer, self.skip, self.finish, self.residual = layer, skip, finish, residual
 
     def forward(self, x: Any, neighbors: Neighbors | None) -> Tensor:
         dropped = functional.dropout(x, self.dropout, self.training)
         out = self.layer(dropped) if neighbors is None else self.layer(dropped, neighbors)
         if self.skip is not None:
             out = out + self.skip(dropped, out.shape[0])
-        if self.norm is not None:
-            out = self.norm(out)
-        if not self.last:
-            out = F.elu(out)
+        out = self.finish(out)
         return out + first_rows(x, out.shape[0]) if self.residual else out
 
 
@@ -75,12 +66,15 @@ class Network(nn.Module):
         dropout: float = 0.6,
         attention_dropout: float = 0.6,
         skip: bool = False,
+        residual: bool = False,
         norm: bool = False,
+        activation: str = "elu",
         v2: bool = False,
         prior: bool = True,
         kernel: str = "auto",
     ) -> None:
         super().__init__()
+        checks.choice("activation", activation, ACTIVATIONS)
         self.hops = checks.integer("attention_layers", attention_layers, 0)
         self.attends = [False] * checks.integer("dense_layers", dense_layers, 0) + [True] * self.hops
         self.attends += [False] * checks.integer("output_layers", output_layers, 0)
@@ -101,10 +95,10 @@ class Network(nn.Module):
                 )
             else:
                 layer = Linear(*pair)
-            # A dense layer already sees the node's own features, so it only ever gets a residual.
-            skips = skip and (attends or not (first or last))
-            stage = Stage(layer, pair, input_dropout if first else dropout, skips, norm, last, first)
-            self.stages.append(stage)
+            finish = [] if last else [*([nn.LayerNorm(hidden)] if norm else []), ACTIVATIONS[activation]()]
+            bypass = Linear(*pair, bias=False) if skip and attends else None
+            rate = input_dropout if first else dropout
+            self.stages.append(Stage(rate, layer, bypass, nn.Sequential(*finish), residual and not (first or last)))
 
     def forward(self, x: Any, neighbors: Blocks = ()) -> Tensor:
         """Logits for the targets. `x` may be dense or sparse."""
@@ -115,7 +109,7 @@ class Network(nn.Module):
 
 
 class PPRGAT(Network):
-    """A node classifier of PPR attention layers with ELU between them.
+    """A node classifier of PPR attention layers.
 
     The default is two attention layers. ``dense_layers=1, attention_layers=1`` is the paper's
     other shape, an MLP followed by one attention layer.
@@ -131,9 +125,13 @@ class PPRGAT(Network):
     input_dropout, dropout, attention_dropout
         On the features, on hidden layers and on the attention weights.
     skip
-        Give each node's own input a path around the attention.
+        Add a linear map of each node's own input to each attention layer's output.
+    residual
+        Add each hidden-to-hidden layer's input to its activation.
     norm
-        Layer normalisation before each ELU.
+        Layer normalisation before each activation.
+    activation
+        ``"elu"`` or ``"relu"``.
     v2, prior, kernel
         See `PPRGATLayer`.
     """

@@ -43,6 +43,7 @@ class Schedule:
     weight_decay: float = 5e-4
     anneal: bool = False
     averaging: float = 0.0
+    mixed_precision: bool = False
     consistency: float = 0.0
     samples: int = 2
     temperature: float = 0.5
@@ -97,6 +98,8 @@ def fit(
     live = [parameter.detach() for parameter in model.parameters()]
     optimizer = torch.optim.Adam(model.parameters(), schedule.lr, weight_decay=schedule.weight_decay, fused=True)
     average = _copy(live) if schedule.averaging else live
+    # A CPU without bfloat16 instructions would be slower with it.
+    in_bfloat16 = schedule.mixed_precision and (live[0].is_cuda or torch.cpu._is_avx512_bf16_supported())
     history: list[Check] = []
     best_weights, improved, steps = None, 0, 0
 
@@ -106,7 +109,8 @@ def fit(
         for step, index in enumerate(torch.randperm(len(batches)).tolist()):
             if schedule.anneal:
                 optimizer.param_groups[0]["lr"] = _annealed(schedule, epoch - 1 + (step + 0.5) / len(batches))
-            loss = _training_loss(model, batches[index], schedule, epoch)
+            with torch.autocast(live[0].device.type, torch.bfloat16, enabled=in_bfloat16):
+                loss = _training_loss(model, batches[index], schedule, epoch)
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()

@@ -1,0 +1,28 @@
+"""The graphs that benchmarks run on. Generated ones need no data; real ones come from PPRGAT_DATA."""
+
+import numpy as np
+
+from pprcore import Graph
+from pprgat import datasets
+from pprgat.datasets.dataset import undirected
+from pprgat.datasets.files import user_folder
+
+
+def power_law(nodes: int, edges_per_node: int = 5) -> Graph:
+    """Undirected, with degrees that follow a power law of exponent 3, and shuffled node numbers."""
+    random = np.random.default_rng(0)
+    ranks = (nodes * random.random((edges_per_node * nodes, 2)) ** 2).astype(np.int64)
+    return undirected(random.permutation(nodes)[ranks], nodes)
+
+
+def load(name: str) -> Graph:
+    """``power-law-N``, ``enron`` or a built-in data set. asv skips on NotImplementedError."""
+    if name.startswith("power-law-"):
+        return power_law(int(name.removeprefix("power-law-")))
+    folder = user_folder("graphs")
+    if folder is None:
+        raise NotImplementedError(f"set PPRGAT_DATA to measure on {name}")
+    if name == "enron":
+        edges = np.loadtxt(folder / "email-Enron.txt.gz", dtype=np.int64)
+        return undirected(edges, int(edges.max()) + 1)
+    return datasets.load(name).graph
