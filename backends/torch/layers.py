@@ -145,4 +145,5 @@ class GATv2Layer(GATLayer):
     """`GATLayer` with ``v2=True``."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options | {"v2": True})
+        options["v2"] = True
+        super().__init__(*arguments, **options)

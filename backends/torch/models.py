@@ -102,10 +102,34 @@ class Network(nn.Module):
 
     def forward(self, x: Any, neighbors: Blocks = ()) -> Tensor:
         """Logits for the targets. `x` may be dense or sparse."""
-        x, blocks = functional.as_features(x), iter(per_hop(neighbors, self.hops))
-        for stage, attends in zip(self.stages, self.attends, strict=True):
-            x = stage(x, next(blocks) if attends else None)
+        x = functional.as_features(x)
+        for stage, block in self._route(neighbors):
+            x = stage(x, block)
         return x
+
+    def embed(self, x: Any, neighbors: Blocks = ()) -> Tensor:
+        """What the last layer receives."""
+        if len(self.stages) == 1:
+            raise ValueError("a model of one layer has no embedding")
+        x = functional.as_features(x)
+        for stage, block in self._route(neighbors)[:-1]:
+            x = stage(x, block)
+        return x
+
+    def attention(self, x: Any, neighbors: Blocks) -> list[Tensor]:
+        """Each attention layer's (entries, heads) weights, first layer first. Call ``eval()`` first."""
+        x, weights = functional.as_features(x), []
+        for stage, block in self._route(neighbors):
+            if block is not None:
+                weights.append(stage.layer(x, block, return_attention=True)[1])
+            x = stage(x, block)
+        return weights
+
+    def _route(self, neighbors: Blocks) -> list[tuple[Any, Neighbors | None]]:
+        blocks = iter(per_hop(neighbors, self.hops))
+        return [
+            (stage, next(blocks) if attends else None) for stage, attends in zip(self.stages, self.attends, strict=True)
+        ]
 
 
 class PPRGAT(Network):

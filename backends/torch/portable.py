@@ -17,7 +17,7 @@ def attend(
     indptr, indices, scores = neighbors
     rows, columns, targets = entry_rows(indptr, indices), indices.long(), indptr.shape[0] - 1
     dtype = torch.promote_types(inputs.source.dtype, torch.float32)
-    source, att, ppr_weight, beta = (t.to(dtype) for t in (inputs.source, *inputs[2:]))  # type: ignore[union-attr]
+    source, att, ppr_weight, beta = (t.to(dtype) for t in (inputs.source, *inputs[2:]))
     ppr = scores.to(dtype)[:, None]
     messages = source.index_select(0, columns)
 

@@ -12,6 +12,7 @@ from torch.nn import functional as F
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from backends.torch.functional import Features
+from backends.torch.linear import first_rows
 from backends.torch.sparse import Neighbors, SparseMatrix
 from pprcore.batches import Batch
 from pprcore.scores import score
@@ -25,11 +26,12 @@ class Inputs(NamedTuple):
     labels: Tensor
 
     @classmethod
-    def gather(cls, features: Any, batch: Batch, labels: Any) -> "Inputs":
+    def gather(cls, features: Any, batch: Batch, labels: Any, device: torch.device | str = "cpu") -> "Inputs":
         rows = features[batch.nodes]
         x = SparseMatrix.from_scipy(rows) if sp.issparse(rows) else torch.as_tensor(rows, dtype=torch.float32)
-        blocks = [Neighbors.from_csr(block, targets_first=True) for block in batch.blocks]
-        return cls(x, blocks, torch.as_tensor(labels, dtype=torch.long if labels.ndim == 1 else torch.float32))
+        blocks = [Neighbors.from_csr(block, targets_first=True).to(device) for block in batch.blocks]
+        dtype = torch.long if labels.ndim == 1 else torch.float32
+        return cls(x.to(device), blocks, torch.as_tensor(labels, dtype=dtype, device=device))
 
 
 @dataclass(frozen=True)
@@ -61,8 +63,17 @@ class Check(NamedTuple):
 
 
 def supervised_loss(logits: Tensor, labels: Tensor) -> Tensor:
-    logits = logits[: len(labels)].float()
     return F.cross_entropy(logits, labels) if labels.dim() == 1 else F.binary_cross_entropy_with_logits(logits, labels)
+
+
+class Objective(NamedTuple):
+    """What training minimises, and what chooses the best weights. Both take logits and labels."""
+
+    loss: Callable[[Tensor, Tensor], Tensor] = supervised_loss
+    score: Callable[[Any, Any], float] = score
+
+
+PLAIN = Objective()
 
 
 def consistency_loss(logits: Tensor, temperature: float, confidence: float) -> Tensor:
@@ -75,12 +86,12 @@ def consistency_loss(logits: Tensor, temperature: float, confidence: float) -> T
 
 
 @torch.no_grad()
-def evaluate(model: nn.Module, batches: Sequence[Inputs]) -> tuple[float, float]:
+def evaluate(model: nn.Module, batches: Sequence[Inputs], objective: Objective = PLAIN) -> tuple[float, float]:
     """The loss and the score over all the batches' labels."""
     model.eval()
     logits = torch.cat([model(batch.x, batch.blocks)[: len(batch.labels)] for batch in batches]).float()
     labels = torch.cat([batch.labels for batch in batches])
-    return supervised_loss(logits, labels).item(), score(logits.numpy(force=True), labels.numpy(force=True))
+    return objective.loss(logits, labels).item(), objective.score(logits.numpy(force=True), labels.numpy(force=True))
 
 
 def fit(
@@ -89,6 +100,7 @@ def fit(
     validation: Sequence[Inputs],
     schedule: Schedule,
     report: Callable[[Check], None] = lambda check: None,
+    objective: Objective = PLAIN,
 ) -> list[Check]:
     """Train on the batches that ``train(epoch)`` gives, and leave the model at its best check.
 
@@ -110,7 +122,7 @@ def fit(
             if schedule.anneal:
                 optimizer.param_groups[0]["lr"] = _annealed(schedule, epoch - 1 + (step + 0.5) / len(batches))
             with torch.autocast(live[0].device.type, torch.bfloat16, enabled=in_bfloat16):
-                loss = _training_loss(model, batches[index], schedule, epoch)
+                loss = _training_loss(model, batches[index], schedule, epoch, objective)
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
@@ -123,7 +135,7 @@ def fit(
 
         current = _copy(live)
         _assign(live, average)
-        check = Check(epoch, total.item() / len(batches), *evaluate(model, validation))
+        check = Check(epoch, total.item() / len(batches), *evaluate(model, validation, objective))
         if not math.isfinite(check.val_loss):
             raise FloatingPointError(f"training diverged in epoch {epoch}: lower lr, or scale the features")
         history.append(check)
@@ -145,11 +157,14 @@ def best(history: Sequence[Check]) -> Check:
     return max(history, key=lambda check: (check.val_score, -check.val_loss))
 
 
-def _training_loss(model: nn.Module, batch: Inputs, schedule: Schedule, epoch: int) -> Tensor:
+def _training_loss(model: nn.Module, batch: Inputs, schedule: Schedule, epoch: int, objective: Objective) -> Tensor:
+    def supervised(logits: Tensor) -> Tensor:
+        return objective.loss(first_rows(logits, len(batch.labels)).float(), batch.labels)
+
     if not schedule.consistency:
-        return supervised_loss(model(batch.x, batch.blocks), batch.labels)
+        return supervised(model(batch.x, batch.blocks))
     samples = [model(batch.x, batch.blocks) for _ in range(schedule.samples)]
-    loss = torch.stack([supervised_loss(logits, batch.labels) for logits in samples]).mean()
+    loss = torch.stack([supervised(logits) for logits in samples]).mean()
     weight = schedule.consistency * min(1, epoch / schedule.ramp_epochs)
     return loss + weight * consistency_loss(torch.stack(samples), schedule.temperature, schedule.confidence)
 
