@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
+from backends.torch import optimizers
 from backends.torch.functional import Features
 from backends.torch.linear import first_rows
 from backends.torch.sparse import Neighbors, SparseMatrix
@@ -41,6 +42,7 @@ class Schedule:
     epochs: int = 1000
     patience: int = 100
     validate_every: int = 1
+    optimizer: str = "adam"
     lr: float = 0.01
     weight_decay: float = 5e-4
     anneal: bool = False
@@ -108,7 +110,7 @@ def fit(
     stops when neither has improved for `patience` epochs.
     """
     live = [parameter.detach() for parameter in model.parameters()]
-    optimizer = torch.optim.Adam(model.parameters(), schedule.lr, weight_decay=schedule.weight_decay, fused=True)
+    steppers = optimizers.build(model, schedule.optimizer, schedule.lr, schedule.weight_decay)
     average = _copy(live) if schedule.averaging else live
     # A CPU without bfloat16 instructions would be slower with it.
     in_bfloat16 = schedule.mixed_precision and (live[0].is_cuda or torch.cpu._is_avx512_bf16_supported())
@@ -119,13 +121,14 @@ def fit(
         model.train()
         batches, total = train(epoch), torch.zeros((), device=live[0].device)
         for step, index in enumerate(torch.randperm(len(batches)).tolist()):
-            if schedule.anneal:
-                optimizer.param_groups[0]["lr"] = _annealed(schedule, epoch - 1 + (step + 0.5) / len(batches))
             with torch.autocast(live[0].device.type, torch.bfloat16, enabled=in_bfloat16):
                 loss = _training_loss(model, batches[index], schedule, epoch, objective)
-            optimizer.zero_grad()
+            model.zero_grad()
             loss.backward()
-            optimizer.step()
+            for optimizer in steppers:
+                if schedule.anneal:
+                    optimizer.param_groups[0]["lr"] = _annealed(schedule, epoch - 1 + (step + 0.5) / len(batches))
+                optimizer.step()
             total += loss.detach()
             steps += 1
             if schedule.averaging:  # a short memory at first, so that the initial weights fade quickly

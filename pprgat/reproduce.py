@@ -1,0 +1,80 @@
+"""Many runs, resumably: each finished run is a file of its own."""
+
+import hashlib
+import json
+import multiprocessing
+from collections.abc import Generator, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from contextlib import closing
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from pprcore.files import atomic_path
+from pprcore.progress import progress_bar
+from pprgat import datasets
+from pprgat.experiment import Experiment, Run
+from pprgat.recipe import Recipe
+
+
+class Cell(NamedTuple):
+    """The runs of one recipe on one data set."""
+
+    dataset: str
+    label: str
+    recipe: Recipe
+    seeds: range
+
+
+load_dataset = cache(datasets.load)
+
+
+def run_cells(cells: Sequence[Cell], folder: Path, jobs: int) -> dict[Cell, list[Run]]:
+    """Do the runs that `folder` lacks, `jobs` at a time on one thread each, and return all."""
+    paths = {(cell, seed): _path(folder, cell, seed) for cell in cells for seed in cell.seeds}
+    missing = [(cell, seed, path) for (cell, seed), path in paths.items() if not path.exists()]
+    with progress_bar("runs", len(paths), shown=True) as advance, closing(_run_all(missing, jobs)) as finished:
+        advance(len(paths) - len(missing))
+        for note in finished:
+            advance(1, note)
+    return {cell: [_read(paths[cell, seed]) for seed in cell.seeds] for cell in cells}
+
+
+def _path(folder: Path, cell: Cell, seed: int) -> Path:
+    """Named by the recipe and by which copy of the data it read, so that a change never meets an old result."""
+    identity = cell.recipe.model_dump_json() + load_dataset(cell.dataset).caveat
+    return folder / cell.dataset / f"{cell.label}-{hashlib.sha256(identity.encode()).hexdigest()[:10]}-{seed}.json"
+
+
+def _read(path: Path) -> Run:
+    try:
+        return Run(**json.loads(path.read_text()))
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"{path} is damaged ({error}); delete it to repeat that run") from None
+
+
+def _run_all(missing: Sequence[tuple[Cell, int, Path]], jobs: int) -> Generator[str, None, None]:
+    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _start_worker)
+    try:
+        for future in as_completed([pool.submit(_run, *arguments) for arguments in missing]):
+            yield future.result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _start_worker() -> None:
+    import torch._dynamo  # optimizers import it on first use, which would be charged to the first run
+
+    torch.set_num_threads(1)
+
+
+@lru_cache(maxsize=1)
+def _experiment(dataset: str, recipe: Recipe) -> Experiment:
+    return Experiment(load_dataset(dataset), recipe)
+
+
+def _run(cell: Cell, seed: int, path: Path) -> str:
+    run = _experiment(cell.dataset, cell.recipe).run(seed)
+    with atomic_path(path) as draft:
+        draft.write_text(json.dumps(run._asdict()))
+    return f"{cell.label} on {cell.dataset}"
