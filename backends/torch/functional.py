@@ -1,6 +1,7 @@
 """Attention, sparse products and dropout, each sent to the kernel that suits its tensors."""
 
 from dataclasses import replace
+from importlib.util import find_spec
 from typing import Any
 
 import scipy.sparse as sp
@@ -14,13 +15,43 @@ from pprcore.attention import Inputs
 
 Features = Tensor | SparseMatrix
 
+#: Whether ``kernel="auto"`` takes Triton on CUDA. Set it once ``benchmarks/gpu.sh`` has passed on a GPU.
+TRITON_BY_DEFAULT = False
+#: A Triton program holds all of a head's channels in registers.
+MOST_TRITON_CHANNELS = 8192
+_HAS_TRITON = find_spec("triton") is not None
+
+
+def _suits_kernels(tensor: Tensor) -> bool:
+    """The kernels compute in float32, and ``torch.func`` needs stock ops."""
+    return (
+        tensor.dtype in (torch.float32, torch.bfloat16, torch.float16)
+        and not torch._C._are_functorch_transforms_active()
+    )
+
 
 def suits_native(tensor: Tensor) -> bool:
-    """Half precision is widened to float32 for the kernel; ``torch.func`` needs stock ops."""
-    return (
-        tensor.device.type == "cpu"
-        and tensor.dtype in (torch.float32, torch.bfloat16, torch.float16)
-        and not torch._C._are_functorch_transforms_active()
+    """Half precision is widened to float32 for the CPU kernel."""
+    return tensor.device.type == "cpu" and _suits_kernels(tensor)
+
+
+def _wants_triton(kernel: str, tensor: Tensor) -> bool:
+    return kernel == "triton" or (kernel == "auto" and TRITON_BY_DEFAULT and _HAS_TRITON and tensor.is_cuda)
+
+
+def _attention_kernel(kernel: str, source: Tensor, scores: Tensor) -> str:
+    """Resolve ``"auto"``, and refuse a fused kernel that was asked for and does not suit."""
+    fused = _suits_kernels(source) and not scores.requires_grad
+    if _wants_triton(kernel, source) and fused and source.shape[2] <= MOST_TRITON_CHANNELS:
+        return "triton"
+    if kernel in ("auto", "native") and fused and source.device.type == "cpu":
+        return "native"
+    if kernel in ("auto", "portable"):
+        return "portable"
+    takes = "CPU tensors" if kernel == "native" else f"up to {MOST_TRITON_CHANNELS} channels per head"
+    raise ValueError(
+        f"kernel={kernel!r} takes {takes} of at most 32 bits (these are {source.shape[2]} channels of {source.dtype} "
+        f"on {source.device}), outside torch.func and without gradients for the scores; use kernel='auto'"
     )
 
 
@@ -34,20 +65,12 @@ def attend(
 ) -> tuple[Tensor, Tensor]:
     """The output (targets, heads, channels) and the attention, both at least float32."""
     source = inputs.source
-    fused = suits_native(source) and not neighbors.scores.requires_grad
-    if kernel == "triton":
-        raise NotImplementedError("kernel='triton' is not in this release; 'auto' takes the portable path on a GPU")
-    if kernel == "native" and not fused:
-        raise ValueError(
-            f"kernel='native' takes CPU tensors of at most 32 bits (these are {source.dtype} on {source.device}), "
-            "outside torch.func and without gradients for the scores; use kernel='auto'"
-        )
-    if fused and kernel != "portable":
-        tensors = [None if tensor is None else tensor.float() for tensor in inputs]
-        seed = ops.new_seed(dropout)
-        return ops.attend(
-            *tensors, neighbors.csr, neighbors.transposed_csr, seed, negative_slope, dropout, return_attention
-        )
+    kernel = _attention_kernel(kernel, source, neighbors.scores)
+    if kernel != "portable":
+        as_given = 2 if kernel == "triton" else 0  # Triton reads the source and target tables in half precision
+        widened = [None if tensor is None else tensor.float() for tensor in inputs[as_given:]]
+        options = ops.new_seed(dropout, source.device), negative_slope, dropout, return_attention, kernel
+        return ops.attend(*inputs[:as_given], *widened, neighbors.csr, neighbors.transposed_csr, *options)
     factors = None
     if dropout:
         dtype = torch.promote_types(source.dtype, torch.float32)
@@ -80,7 +103,7 @@ def dropout(x: Features, rate: float, training: bool) -> Features:
     if not training or not rate:
         return x
     if isinstance(x, SparseMatrix):
-        return replace(x, dropout=1 - (1 - x.dropout) * (1 - rate), seed=ops.new_seed(rate))
+        return replace(x, dropout=1 - (1 - x.dropout) * (1 - rate), seed=ops.new_seed(rate, x.device))
     if x.is_sparse:
         return _coo(x.indices(), F.dropout(x.values(), rate), x.shape)
     if suits_native(x):
@@ -88,18 +111,28 @@ def dropout(x: Features, rate: float, training: bool) -> Features:
     return F.dropout(x, rate)
 
 
-def product(matrix: Features | Neighbors, dense: Tensor, entry_dropout: float = 0.0) -> Tensor:
+def product(matrix: Features | Neighbors, dense: Tensor, entry_dropout: float = 0.0, kernel: str = "auto") -> Tensor:
     """``matrix @ dense``. A `Neighbors` matrix loses a fresh share of its entries at each call."""
     if isinstance(matrix, Tensor):
         return _coo_product(matrix, dense) if matrix.is_sparse else matrix @ dense
     if matrix.shape[1] != dense.shape[0]:
         raise ValueError(f"a sparse matrix of shape {matrix.shape} cannot multiply {dense.shape[0]} rows")
+    if matrix.device != dense.device:
+        raise ValueError(
+            f"a sparse matrix on {matrix.device} cannot multiply a tensor on {dense.device}: use .to(device)"
+        )
     if isinstance(matrix, SparseMatrix):
         rate, seed = matrix.dropout, matrix.seed
     else:
-        rate, seed = entry_dropout, ops.new_seed(entry_dropout)
-    if suits_native(dense):
-        return ops.sparse_product(dense.float(), matrix.csr, matrix.transposed_csr, seed, rate, False).to(dense.dtype)
+        rate, seed = entry_dropout, ops.new_seed(entry_dropout, matrix.device)
+    if not (matrix.values.requires_grad or torch._C._are_functorch_transforms_active()):
+        arguments = matrix.csr, matrix.transposed_csr, seed, rate, False
+        if _wants_triton(kernel, dense) and _suits_kernels(dense):
+            return ops.sparse_product(dense, *arguments, "triton")
+        if suits_native(dense):
+            return ops.sparse_product(dense.float(), *arguments).to(dense.dtype)
+        if dense.device.type != "cpu":
+            return ops.sparse_product(dense, *arguments, "portable")
     values = matrix.values
     if seed is not None:
         values = values * ops.dropout_factors(matrix.csr, seed, max(matrix.shape), 1, rate)[:, 0]

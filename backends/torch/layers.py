@@ -71,10 +71,10 @@ class _AttentionLayer(nn.Module):
         x = functional.as_features(x)
         self._check(x, neighbors)
         shape = self.heads, self.out_channels
-        source = self.lin_src(x).unflatten(1, shape)
+        source = self.lin_src(x, kernel=self.kernel).unflatten(1, shape)
         inputs = Inputs(
             source,
-            None if self.lin_dst is None else self.lin_dst(x, neighbors.shape[0]).unflatten(1, shape),
+            None if self.lin_dst is None else self.lin_dst(x, neighbors.shape[0], self.kernel).unflatten(1, shape),
             self.att,
             self.att.new_zeros(shape if self.v2 else shape[:1]) if self.ppr_weight is None else self.ppr_weight,
             self.att.new_zeros(self.heads) if self.beta_offset is None else self.beta_offset + 1,

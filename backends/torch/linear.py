@@ -20,8 +20,8 @@ class Linear(nn.Module):
         if self.bias is not None:
             nn.init.zeros_(self.bias)
 
-    def forward(self, x: Features, rows: int | None = None) -> Tensor:
-        """The map of x's first `rows` rows; by default, of all."""
+    def forward(self, x: Features, rows: int | None = None, kernel: str = "auto") -> Tensor:
+        """The map of x's first `rows` rows; by default, of all. `kernel` is for a sparse x."""
         if x.shape[1] != self.weight.shape[0]:
             raise ValueError(f"x has {x.shape[1]} features, but in_channels is {self.weight.shape[0]}")
         if x.device != self.weight.device:
@@ -29,7 +29,7 @@ class Linear(nn.Module):
         if isinstance(x, Tensor) and not x.is_sparse:
             x = first_rows(x, rows)
             return x @ self.weight if self.bias is None else torch.addmm(self.bias, x, self.weight)
-        out = first_rows(product(x, self.weight), rows)
+        out = first_rows(product(x, self.weight, kernel=kernel), rows)
         return out if self.bias is None else out + self.bias
 
     def extra_repr(self) -> str:

@@ -1,21 +1,31 @@
 """The fused kernels as ``torch.library`` custom ops, with their shapes and derivatives."""
 
 from collections.abc import Sequence
+from types import ModuleType
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from backends.torch import portable
+from backends.torch import hashing, portable
+from backends.torch.sparse import entry_rows
 from backends.torch.threads import run
 from pprcore import attention as native
 from pprcore.attention import Inputs
+from pprcore.extras import require
 from pprcore.neighbors import CsrArrays
 
 
-def new_seed(dropout: float) -> Tensor | None:
-    """Drawn by torch, so that ``torch.manual_seed``, checkpointing and compilation all see it."""
-    return torch.randint(2**62, (), device="cpu") if dropout else None
+def new_seed(dropout: float, device: torch.device | str = "cpu") -> Tensor | None:
+    """Drawn by torch, so that ``torch.manual_seed``, checkpointing, compilation and CUDA graphs all see it."""
+    return torch.randint(2**62, (), device=device) if dropout else None
+
+
+def _triton() -> ModuleType:
+    require("triton", extra="triton")
+    from backends.torch import triton_kernels  # slow to import, and of no use without a GPU
+
+    return triton_kernels
 
 
 def _arrays(tensors: Sequence[Tensor | None]) -> list[Any]:
@@ -30,7 +40,7 @@ def _number(seed: Tensor | None) -> int:
     return 0 if seed is None else int(seed)
 
 
-@torch.library.custom_op("pprgat::attend", mutates_args=(), device_types="cpu")
+@torch.library.custom_op("pprgat::attend", mutates_args=())
 def attend(
     source: Tensor,
     target: Tensor | None,
@@ -43,8 +53,12 @@ def attend(
     negative_slope: float,
     dropout: float,
     return_attention: bool,
+    kernel: str = "native",
 ) -> tuple[Tensor, Tensor]:
     """See ``pprcore.attention.forward``. Unless it is asked for, the attention has no rows."""
+    if kernel == "triton":
+        tensors = Inputs(source, target, att, ppr_weight, beta)
+        return _triton().attend(neighbors, tensors, seed, negative_slope, dropout, return_attention)
     inputs = Inputs(*_arrays((source, target, att, ppr_weight, beta)))
     out, attention = native.forward(
         _csr(neighbors), inputs, negative_slope, dropout, _number(seed), return_attention, run
@@ -55,12 +69,13 @@ def attend(
 
 @attend.register_fake
 def _attend_shapes(source: Tensor, *others: Any) -> tuple[Tensor, Tensor]:
-    (indptr, indices, _), return_attention = others[4], others[-1]
+    (indptr, indices, _), return_attention = others[4], others[9]
     entries = indices.shape[0] if return_attention else 0
-    return source.new_empty(indptr.shape[0] - 1, *source.shape[1:]), source.new_empty(entries, source.shape[1])
+    out = source.new_empty(indptr.shape[0] - 1, *source.shape[1:], dtype=torch.float32)
+    return out, out.new_empty(entries, source.shape[1])
 
 
-@torch.library.custom_op("pprgat::attend_backward", mutates_args=(), device_types="cpu")
+@torch.library.custom_op("pprgat::attend_backward", mutates_args=())
 def attend_backward(
     source: Tensor,
     target: Tensor | None,
@@ -73,8 +88,13 @@ def attend_backward(
     negative_slope: float,
     dropout: float,
     grad_out: Tensor,
+    kernel: str = "native",
 ) -> list[Tensor]:
     """The gradients of those of the first five arguments that are not None."""
+    if kernel == "triton":
+        tensors = Inputs(source, target, att, ppr_weight, beta)
+        found = _triton().attend_backward(neighbors, transposed, tensors, grad_out, seed, negative_slope, dropout)
+        return [grad for grad in found if grad is not None]
     *inputs, grad = _arrays((source, target, att, ppr_weight, beta, grad_out))
     grads = native.backward(
         _csr(neighbors), _csr(transposed), Inputs(*inputs), grad, negative_slope, dropout, _number(seed), run
@@ -89,8 +109,11 @@ def _attend_backward_shapes(*arguments: Any) -> list[Tensor]:
 
 @torch.library.custom_op("pprgat::dropout_factors", mutates_args=())
 def dropout_factors(neighbors: list[Tensor], seed: Tensor, nodes: int, heads: int, dropout: float) -> Tensor:
-    factors = native.dropout_factors(_csr(neighbors), nodes, heads, dropout, int(seed))
-    return torch.from_numpy(factors).to(neighbors[0].device)
+    """What the fused kernels multiply the entries by under this seed, (entries, heads)."""
+    indptr, indices, _ = neighbors
+    if indptr.is_cpu:
+        return torch.from_numpy(native.dropout_factors(_csr(neighbors), nodes, heads, dropout, int(seed)))
+    return hashing.keep_factors(entry_rows(indptr, indices), indices, heads, seed, dropout)
 
 
 @dropout_factors.register_fake
@@ -99,7 +122,7 @@ def _dropout_factors_shape(neighbors: list[Tensor], seed: Tensor, nodes: int, he
 
 
 def _save_attend(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
-    *tensors, neighbors, transposed, seed, ctx.negative_slope, ctx.dropout, ctx.return_attention = inputs
+    *tensors, neighbors, transposed, seed, ctx.negative_slope, ctx.dropout, ctx.return_attention, ctx.kernel = inputs
     ctx.save_for_backward(*tensors, *neighbors, *transposed, seed)
     ctx.set_materialize_grads(False)
 
@@ -112,11 +135,17 @@ def _attend_gradients(ctx: Any, grad_out: Tensor | None, grad_attention: Tensor 
     if grad_out is None and grad_attention is None:
         grads = [None] * 5
     elif grad_attention is None and not torch.is_grad_enabled():
-        found = iter(attend_backward(*inputs, neighbors, transposed, seed, ctx.negative_slope, ctx.dropout, grad_out))
+        options = seed, ctx.negative_slope, ctx.dropout
+        found = iter(attend_backward(*inputs, neighbors, transposed, *options, grad_out, ctx.kernel))
         grads = [None if tensor is None else next(found) for tensor in inputs]
     else:
         grads = _portable_gradients(ctx, inputs, neighbors, seed, (grad_out, grad_attention))
-    return *grads, [None] * 3, [None] * 3, None, None, None, None
+    return _one_per_argument(ctx, *grads, [None] * 3, [None] * 3)
+
+
+def _one_per_argument(ctx: Any, *grads: Any) -> tuple[Any, ...]:
+    """Pad with None. The count varies, since torch leaves out a last argument that equals its default."""
+    return grads + (None,) * (len(ctx.needs_input_grad) - len(grads))
 
 
 def _portable_gradients(
@@ -141,7 +170,7 @@ def _portable_gradients(
 attend.register_autograd(_attend_gradients, setup_context=_save_attend)
 
 
-@torch.library.custom_op("pprgat::sparse_product", mutates_args=(), device_types="cpu")
+@torch.library.custom_op("pprgat::sparse_product", mutates_args=())
 def sparse_product(
     dense: Tensor,
     matrix: list[Tensor],
@@ -149,8 +178,12 @@ def sparse_product(
     seed: Tensor | None,
     dropout: float,
     mirrored: bool,
+    kernel: str = "native",
 ) -> Tensor:
     """See ``pprcore.attention.sparse_product``."""
+    if kernel != "native":
+        multiply = _triton().sparse_product if kernel == "triton" else portable.sparse_product
+        return multiply(matrix, dense, seed, dropout, mirrored)
     (array,) = _arrays([dense])
     return torch.from_numpy(native.sparse_product(_csr(matrix), array, dropout, _number(seed), mirrored, run))
 
@@ -161,14 +194,14 @@ def _sparse_product_shape(dense: Tensor, matrix: list[Tensor], *others: Any) -> 
 
 
 def _save_sparse_product(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    _, matrix, transposed, seed, ctx.dropout, ctx.mirrored = inputs
+    _, matrix, transposed, seed, ctx.dropout, ctx.mirrored, ctx.kernel = inputs
     ctx.save_for_backward(*matrix, *transposed, seed)
 
 
 def _sparse_product_gradient(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
     *saved, seed = ctx.saved_tensors
-    grad = sparse_product(grad, saved[3:], saved[:3], seed, ctx.dropout, not ctx.mirrored)
-    return grad, [None] * 3, [None] * 3, None, None, None
+    grad = sparse_product(grad, saved[3:], saved[:3], seed, ctx.dropout, not ctx.mirrored, ctx.kernel)
+    return _one_per_argument(ctx, grad, [None] * 3, [None] * 3)
 
 
 sparse_product.register_autograd(_sparse_product_gradient, setup_context=_save_sparse_product)

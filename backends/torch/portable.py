@@ -1,4 +1,4 @@
-"""Attention in stock torch ops: any device, any dtype, derivatives of any order."""
+"""Attention and sparse products in stock torch ops: any device, any dtype, and no wait for the host."""
 
 from collections.abc import Sequence
 
@@ -6,14 +6,21 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from backends.torch import hashing
 from backends.torch.sparse import entry_rows
 from pprcore.attention import PRIOR_FLOOR, Inputs
+
+#: A GPU sums a bag one entry after another, so longer rows are cut into pieces.
+LONGEST_BAG = 256
 
 
 def attend(
     neighbors: Sequence[Tensor], inputs: Inputs[Tensor], negative_slope: float, factors: Tensor | None
 ) -> tuple[Tensor, Tensor]:
-    """The output and the attention, which is multiplied by the dropout `factors` (entries, heads)."""
+    """The output and the attention, which is multiplied by the dropout `factors` (entries, heads).
+
+    It has derivatives of any order.
+    """
     indptr, indices, scores = neighbors
     rows, columns, targets = entry_rows(indptr, indices), indices.long(), indptr.shape[0] - 1
     dtype = torch.promote_types(inputs.source.dtype, torch.float32)
@@ -37,3 +44,20 @@ def attend(
     weights = attention if factors is None else attention * factors
     out = source.new_zeros(targets, *source.shape[1:]).index_add(0, rows, messages * weights[..., None])
     return out, attention
+
+
+def sparse_product(matrix: Sequence[Tensor], dense: Tensor, seed: Tensor | None, rate: float, mirrored: bool) -> Tensor:
+    """See ``pprcore.attention.sparse_product``. It keeps nothing of size entries × width."""
+    indptr, indices, values = matrix
+    if seed is not None:
+        rows = entry_rows(indptr, indices)
+        pair = (indices, rows) if mirrored else (rows, indices)
+        values = values * hashing.keep_factors(*pair, 1, seed, rate)[:, 0]
+    wide = dense.to(torch.promote_types(dense.dtype, torch.float32))
+    starts, cuts = indptr[:-1], torch.arange(0, indices.shape[0], LONGEST_BAG, device=dense.device)
+    pieces = F.embedding_bag(
+        indices.long(), wide, torch.cat([starts, cuts]).sort().values, mode="sum", per_sample_weights=values.to(wide)
+    )
+    first_pieces = torch.arange(starts.shape[0], device=dense.device) + (starts + LONGEST_BAG - 1) // LONGEST_BAG
+    every_piece = torch.arange(pieces.shape[0], device=dense.device)
+    return F.embedding_bag(every_piece, pieces, first_pieces, mode="sum").to(dense.dtype)

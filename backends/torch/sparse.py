@@ -41,7 +41,10 @@ class _Csr:
 
     def to(self, device: torch.device | str) -> Self:
         """A copy on another device. The values stay float32."""
-        moved: dict[str, Any] = {f.name: getattr(self, f.name).to(torch.device(device)) for f in fields(_Csr)}
+        parts = {field.name: getattr(self, field.name) for field in fields(self)}
+        moved: dict[str, Any] = {
+            name: part.to(torch.device(device)) for name, part in parts.items() if isinstance(part, Tensor)
+        }
         return replace(self, **moved)
 
     def pairs(self) -> tuple[Tensor, Tensor]:
