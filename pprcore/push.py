@@ -171,7 +171,8 @@ def _expected_entries(push: Push, sources: NDArray[np.int32], workers: int) -> i
     entries = len(sources) * push.k
     if entries * ENTRY_BYTES > checks.memory_bytes() / 2:
         sample = sources[:: len(sources) // 16 + 1].copy()
-        entries = sum(len(part.scores) for part in push.stream(sample, workers)) * len(sources) // len(sample)
+        lengths = np.concatenate([part.lengths for part in push.stream(sample, workers)])
+        entries = int(np.median(lengths)) * len(sources)  # one hub in the sample must not decide
         _check_output(entries)
     return entries
 
