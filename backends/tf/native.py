@@ -1,0 +1,136 @@
+"""The fused CPU kernels as differentiable TensorFlow functions, and where they may run."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.python.eager.record import should_record_backprop
+from tensorflow.python.saved_model.save_context import in_save_context
+
+from backends.tf import layouts
+from pprcore import attention
+from pprcore.attention import Inputs
+from pprcore.neighbors import CsrArrays
+
+
+def in_xla() -> bool:
+    return not tf.executing_eagerly() and tf.__internal__.get_enclosing_xla_context() is not None
+
+
+def obstacle(data: Any) -> str | None:
+    """Why a Python callback cannot be used here. The kernels give no gradient for `data`."""
+    if in_xla():
+        return "XLA cannot compile it"
+    if not tf.executing_eagerly() and _exporting():
+        return "a SavedModel cannot hold it"
+    if tf.distribute.has_strategy():
+        return "it does not run under tf.distribute"
+    if should_record_backprop([data]):
+        return "it gives no gradient for PPR scores or sparse features"
+    return None
+
+
+def on_cpu(tensor: Any) -> bool:
+    """A graph's tensor has no device until it runs, and then goes to an accelerator if there is one."""
+    placed = tf.DeviceSpec.from_string(tensor.device).device_type
+    return placed == "CPU" if placed else all(d.device_type == "CPU" for d in tf.config.get_visible_devices())
+
+
+def _exporting() -> bool:
+    """Keras traces its endpoints before TensorFlow knows that it is saving, so look at who is calling."""
+    frame = inspect.currentframe()
+    while frame is not None and not frame.f_globals.get("__name__", "").startswith("keras.src.export."):
+        frame = frame.f_back
+    return frame is not None or in_save_context()
+
+
+def attend(neighbors: Mapping[str, Any], inputs: Inputs[Any], negative_slope: float, dropout: float, seed: Any) -> Any:
+    """``pprcore.attention.forward``. `seed` is the pair of integers that a ``SeedGenerator`` gives."""
+    given = {name: tensor for name, tensor in inputs._asdict().items() if tensor is not None}
+    # Through 64 bits, so that an index too large for 32 stays out of range.
+    indices = neighbors["indices"]
+    if indices.dtype != tf.int32:
+        indices = tf.cast(tf.clip_by_value(tf.cast(indices, tf.int64), -1, tf.int32.max), tf.int32)
+    constants = [tf.cast(neighbors["indptr"], tf.int64), indices, tf.cast(neighbors["scores"], tf.float32), seed]
+
+    def unpack(arrays: Sequence[Any]) -> tuple[CsrArrays, Inputs[Any], tuple[float, float, int]]:
+        named = {"target": None} | dict(zip(given, arrays[4:], strict=True))
+        high, low = map(int, arrays[3])
+        return CsrArrays(*arrays[:3]), Inputs(**named), (negative_slope, dropout, (high << 32) + low)
+
+    def forward(*arrays: Any) -> list[Any]:
+        csr, values, options = unpack(arrays)
+        return [attention.forward(csr, values, *options, run=_run)[0]]
+
+    def backward(grad: Any, *arrays: Any) -> list[Any]:
+        csr, values, options = unpack(arrays)
+        transposed = layouts.transposed(*csr, np.array([len(grad), len(values.source)]))
+        return [g for g in attention.backward(csr, transposed, values, grad, *options, run=_run) if g is not None]
+
+    offsets = neighbors["indptr"].shape[0]
+    shape = None if offsets is None else offsets - 1, *inputs.source.shape[1:]
+    return _differentiable(forward, backward, constants, list(given.values()), shape)
+
+
+def sparse_product(matrix: tf.SparseTensor, dense: Any) -> Any:
+    """``matrix @ dense`` in float32, with a gradient for `dense`."""
+
+    def product(axis: int, pairs: Any, values: Any, shape: Any, factor: Any) -> list[Any]:
+        if shape[1 - axis] != len(factor):
+            raise ValueError(f"x has {shape[1]} features, but the layer was built for {len(factor)}")
+        csr = layouts.compressed(pairs, shape, np.array([axis])).filled(values)
+        return [attention.sparse_product(csr, factor, run=_run)]
+
+    return _differentiable(
+        lambda *arrays: product(0, *arrays),
+        lambda grad, pairs, values, shape, _: product(1, pairs, values, shape, grad),
+        [matrix.indices, tf.cast(matrix.values, tf.float32), matrix.dense_shape],
+        [tf.cast(dense, tf.float32)],
+        (matrix.shape[0], dense.shape[1]),
+    )
+
+
+def _run(job: Any) -> None:
+    attention.run_on_threads(job, tf.config.threading.get_intra_op_parallelism_threads() or None)
+
+
+def _call(function: Callable[..., list[Any]], tensors: Sequence[Any], shapes: Sequence[Any]) -> list[Any]:
+    """Run a NumPy function that returns float32 arrays of these shapes."""
+    if tf.executing_eagerly():  # no copy of the inputs, and errors keep their type
+        return [tf.convert_to_tensor(array) for array in function(*(np.asarray(memoryview(t)) for t in tensors))]
+    results = tf.numpy_function(function, tensors, [tf.float32] * len(shapes), stateful=False)
+    results = tf.nest.flatten(results)
+    for result, shape in zip(results, shapes, strict=True):
+        result.set_shape(shape)
+    return results
+
+
+def _differentiable(
+    forward: Callable[..., list[Any]],
+    backward: Callable[..., list[Any]],
+    constants: list[Any],
+    inputs: list[Any],
+    shape: Sequence[int | None],
+) -> Any:
+    """``forward(*constants, *inputs)``, whose gradients for `inputs` are ``backward(grad, *constants, *inputs)``."""
+
+    def refuse(*arrays: Any) -> list[Any]:
+        raise ValueError("the native kernel has no second derivatives; use kernel='portable'")
+
+    # A callback's missing gradient would count as zero. This one fails instead, and only if it is run.
+    @tf.custom_gradient
+    def gradients(grad: Any, *tensors: Any) -> Any:
+        shapes = [tensor.shape for tensor in tensors]
+        found = _call(backward, [grad, *constants, *tensors], shapes)
+        return found, lambda *grads: _call(refuse, [g for g in grads if g is not None], [grad.shape, *shapes])
+
+    @tf.custom_gradient
+    def function(*tensors: Any) -> Any:
+        (out,) = _call(forward, [*constants, *tensors], [shape])
+        return out, lambda grad: gradients(tf.convert_to_tensor(grad), *tensors)
+
+    # The search for variables that custom_gradient makes must stop at its own arguments.
+    constants = [tf.stop_gradient(tensor) for tensor in constants]
+    return function(*inputs)

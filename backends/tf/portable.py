@@ -1,0 +1,77 @@
+"""Attention in ``keras.ops``: any backend, device and dtype, inside XLA and in exported models."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import keras
+from keras import ops
+
+from pprcore.attention import PRIOR_FLOOR, Inputs
+
+MISFIT = "neighbors does not fit x: it holds a node index that is out of range, or its arrays disagree in length"
+
+
+class Entries(NamedTuple):
+    """Each entry's target, source and score."""
+
+    rows: Any
+    columns: Any
+    scores: Any
+    targets: Any
+
+
+def entries_of(neighbors: Mapping[str, Any], nodes: Any, dtype: str, insist: Callable[[Any, str], None]) -> Entries:
+    """Expand CSR arrays, and check them with ``insist(condition, message)``.
+
+    Compiled code cannot raise, and clamps a bad index in silence. There the scores become NaN.
+    """
+    indptr, columns, scores = neighbors["indptr"], neighbors["indices"], neighbors["scores"]
+    count, targets = ops.shape(columns)[0], ops.shape(indptr)[0] - 1
+    conditions = [
+        targets <= nodes,
+        ops.shape(scores)[0] == count,
+        indptr[0] == 0,
+        indptr[-1] == ops.cast(count, indptr.dtype),
+        ops.all(indptr[1:] >= indptr[:-1]),
+        ops.all((columns >= 0) & (columns < ops.cast(nodes, columns.dtype))),
+    ]
+    if keras.backend.is_float_dtype(indptr.dtype):  # Keras exports all inputs of a subclassed model as floats
+        conditions += [count <= 2**24, nodes <= 2**24]
+    fits = ops.all(ops.stack([ops.convert_to_tensor(condition, "bool") for condition in conditions]))
+    insist(fits, MISFIT)
+
+    starts = ops.clip(ops.cast(indptr[1:-1], "int32"), 0, count)
+    rows = ops.cumsum(ops.segment_sum(ops.ones_like(starts), starts, count + 1))[:-1]
+    scores = ops.cast(scores, dtype) + ops.cast(ops.where(fits, 0.0, float("nan")), dtype)
+    return Entries(rows, ops.clip(ops.cast(columns, "int32"), 0, nodes - 1), scores, targets)
+
+
+def attention(entries: Entries, inputs: Inputs[Any], negative_slope: float) -> Any:
+    """The softmax weights, (entries, heads)."""
+    rows, columns, scores, targets = entries
+    source, target, att, ppr_weight, beta = inputs
+    ppr = scores[:, None]
+    if target is None:
+        target_terms, source_terms = ops.sum(source * att[0], -1), ops.sum(source * att[1], -1)
+        score = _take(target_terms, rows) + _take(source_terms, columns) + ppr_weight * ppr
+        score = _leaky_relu(score, negative_slope)
+    else:
+        mixed = _take(target, rows) + _take(source, columns) + ppr_weight * ppr[:, None]
+        score = ops.sum(_leaky_relu(mixed, negative_slope) * att, -1)
+    score = score + beta * ops.log(ops.maximum(ppr, PRIOR_FLOOR))
+    weights = ops.exp(score - _take(ops.segment_max(ops.stop_gradient(score), rows, targets), rows))
+    return weights / _take(ops.segment_sum(weights, rows, targets), rows)
+
+
+def weighted_sum(entries: Entries, source: Any, weights: Any) -> Any:
+    """Each target's sum of its messages, (targets, heads, channels)."""
+    return ops.segment_sum(_take(source, entries.columns) * weights[:, :, None], entries.rows, entries.targets)
+
+
+def _take(values: Any, rows: Any) -> Any:
+    return ops.take(values, rows, axis=0)
+
+
+def _leaky_relu(values: Any, slope: float) -> Any:
+    # Some fused implementations compute max(x, slope * x).
+    return ops.leaky_relu(values, slope) if 0 <= slope <= 1 else ops.where(values > 0, values, slope * values)

@@ -1,0 +1,137 @@
+"""A recipe as a Keras model and its batches, trained by the same rules as with torch."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from backends.tf import GraphDataset, functional
+from backends.tf.models import GAT, PPRGAT
+from pprcore.scores import score
+from pprgat.datasets import Dataset
+from pprgat.experiment import Report, Trained
+from pprgat.recipe import Recipe
+
+import keras  # isort: skip  # after backends.tf, whose error names the missing extra
+
+_MODEL_OPTIONS = {"dense_layers", "attention_layers", "output_layers", "heads", "out_heads", "v2", "prior"}
+_MODEL_OPTIONS |= {"input_dropout", "dropout", "attention_dropout", "skip", "residual", "norm", "activation"}
+
+
+def build_model(recipe: Recipe, features: int, classes: int, kernel: str = "auto") -> PPRGAT:
+    options = recipe.model_dump(include=_MODEL_OPTIONS | {"weight_decay"})
+    if recipe.architecture == "mlp":
+        layers = recipe.dense_layers + recipe.attention_layers + recipe.output_layers
+        options |= {"dense_layers": layers, "attention_layers": 0, "output_layers": 0, "heads": 1}
+    network = GAT if recipe.architecture == "gat" else PPRGAT
+    model = network(recipe.hidden // options["heads"], classes, kernel=kernel, **options)
+    model.build((None, features))
+    return model
+
+
+class Annealed(keras.optimizers.schedules.LearningRateSchedule):
+    """Linearly up for the first twentieth of the steps, then linearly down to zero."""
+
+    def __init__(self, peak: float, steps: int) -> None:
+        self.peak, self.steps = peak, steps
+
+    def __call__(self, step: Any) -> Any:
+        share = (keras.ops.cast(step, "float32") + 0.5) / self.steps
+        return self.peak * keras.ops.minimum(20 * share, (1 - share) / 0.95)
+
+
+class Trainer:
+    """Each batch holds only the nodes that its targets' outputs depend on."""
+
+    def __init__(self, dataset: Dataset, recipe: Recipe, features: Any, neighbors: sp.csr_array, device: str) -> None:
+        _refuse_uncovered(recipe, device)
+        self.dataset, self.recipe, self.features = dataset, recipe, features
+        self.neighbors = neighbors.astype(np.float32, copy=False)  # plain GAT's are Boolean
+        self.train, self.validation = self.batches(dataset.train), self.batches(dataset.val)
+        single = dataset.labels.ndim == 1
+        loss = keras.losses.SparseCategoricalCrossentropy if single else keras.losses.BinaryCrossentropy
+        self.loss = loss(from_logits=True)
+        # Predictions go through this one model, which is traced once and may ask for the fused kernel.
+        probe = keras.ops.zeros(1)
+        self.predictor = self._model("native" if functional.takes_native("auto", True, probe, probe) else "auto")
+
+    def batches(self, nodes: np.ndarray) -> list[Any]:
+        """One (inputs, labels) pair per graph."""
+        ids = self.dataset.graph_ids
+        graphs = np.zeros(len(nodes)) if ids is None else ids[nodes]
+        batches = [
+            GraphDataset(self.features, self.neighbors, self.dataset.labels, group, layers=self.recipe.hops)[0]
+            for group in (nodes[graphs == graph] for graph in np.unique(graphs))
+        ]
+        return keras.tree.map_structure(keras.ops.convert_to_tensor, batches)
+
+    def fit(self, seed: int, report: Report) -> Trained:
+        recipe, random = self.recipe, np.random.default_rng(seed)
+        keras.utils.set_random_seed(seed)
+        model = self._model()
+        rate = Annealed(recipe.lr, recipe.epochs * len(self.train)) if recipe.anneal else recipe.lr
+        step = _training_step(model, keras.optimizers.Adam(rate, epsilon=1e-8), self.loss)
+        average, steps = model.get_weights(), 0
+        best, best_weights, lowest_loss, improved = (-math.inf, 0.0), average, math.inf, 0
+
+        for epoch in range(1, recipe.epochs + 1):
+            for index in random.permutation(len(self.train)):
+                step(self.train[index])
+                steps += 1
+                if recipe.averaging:  # a short memory at first, so that the initial weights fade quickly
+                    kept = min(recipe.averaging, steps / (steps + 4))
+                    average = [kept * a + (1 - kept) * w for a, w in zip(average, model.get_weights(), strict=True)]
+            if epoch % recipe.validate_every and epoch < recipe.epochs:
+                continue
+
+            weights = average if recipe.averaging else model.get_weights()
+            logits, labels = self._predict(weights, self.validation)
+            val_loss, val_score = float(self.loss(labels, logits)), score(logits, labels)
+            if not math.isfinite(val_loss):
+                raise FloatingPointError(f"training diverged in epoch {epoch}: lower lr, or scale the features")
+            report(epoch, val_score)
+            if (val_score, -val_loss) > best:
+                best, best_weights, improved = (val_score, -val_loss), weights, epoch
+            if val_loss < lowest_loss:
+                lowest_loss, improved = val_loss, epoch
+            if epoch - improved >= recipe.patience:
+                break
+
+        model.set_weights(best_weights)
+        return Trained(model, best[0], epoch)
+
+    def score(self, model: PPRGAT, nodes: np.ndarray) -> float:
+        return score(*self._predict(model.get_weights(), self.batches(nodes)))
+
+    def _model(self, kernel: str = "auto") -> PPRGAT:
+        return build_model(self.recipe, self.features.shape[1], self.dataset.classes, kernel)
+
+    def _predict(self, weights: list[np.ndarray], batches: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
+        self.predictor.set_weights(weights)
+        logits = [self.predictor.predict_on_batch(inputs) for inputs, _ in batches]
+        return np.concatenate(logits), np.concatenate([labels for _, labels in batches])
+
+
+def _training_step(model: PPRGAT, optimizer: Any, loss: Any) -> Any:
+    model.compile(optimizer, loss)
+    if not functional.ON_TENSORFLOW:
+        return lambda batch: model.train_on_batch(*batch)
+    import tensorflow as tf
+
+    # On a small graph, train_on_batch's bookkeeping would take as long as the step.
+    optimizer.build(model.trainable_weights)
+    return tf.function(model.train_step, reduce_retracing=True, autograph=False)
+
+
+def _refuse_uncovered(recipe: Recipe, device: str) -> None:
+    covered = {"architecture": ("pprgat", "gat", "mlp"), "consistency": (0,), "optimizer": ("adam",)}
+    for name, value in recipe.model_dump(include=set(covered)).items():
+        if value not in covered[name]:
+            raise ValueError(
+                f"the Keras backend does not cover {name} = {value!r}, only {', '.join(map(repr, covered[name]))}: "
+                "use --backend torch"
+            )
+    if device != "auto":
+        raise ValueError(f"Keras chooses its own device, so {device!r} cannot be set: use CUDA_VISIBLE_DEVICES")
