@@ -215,10 +215,19 @@ class PPRGAT(keras.Model):
     def export(self, filepath: Any, format: str = "tf_saved_model", *arguments: Any, **options: Any) -> Any:
         """As ``keras.Model.export``. The default signature is ``(x, neighbors)`` with dense x, on any graph."""
         if self.built and len(arguments) < 2 and options.get("input_signature") is None:
-            x = keras.InputSpec(shape=(None, self.features), dtype=self.variable_dtype, name="x")
-            neighbors = {key: keras.InputSpec(shape=(None,), dtype=dtype, name=key) for key, dtype in DTYPES.items()}
-            options["input_signature"] = [(x, neighbors)]
+            options["input_signature"] = self._signature(keras.InputSpec)
         return super().export(filepath, format, *arguments, **options)
+
+    @property
+    def _default_save_signature(self) -> Any:
+        """TensorFlow traces this at every export. Keras's own would make all inputs floats of a fixed size."""
+        import tensorflow as tf
+
+        return tf.function(lambda inputs: self(inputs), self._signature(tf.TensorSpec), autograph=False)
+
+    def _signature(self, spec: Any) -> list[Any]:
+        x = spec(shape=(None, self.features), dtype=self.variable_dtype, name="x")
+        return [(x, {key: spec(shape=(None,), dtype=dtype, name=key) for key, dtype in DTYPES.items()})]
 
     def get_config(self) -> dict[str, Any]:
         common = {"name": self.name, "trainable": self.trainable}

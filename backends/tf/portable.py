@@ -3,12 +3,12 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-import keras
 from keras import ops
 
 from pprcore.attention import PRIOR_FLOOR, Inputs
 
 MISFIT = "neighbors does not fit x: it holds a node index that is out of range, or its arrays disagree in length"
+LARGEST_EXACT = {"float32": 2**24, "float16": 2**11, "bfloat16": 2**8}
 
 
 class Entries(NamedTuple):
@@ -35,10 +35,12 @@ def entries_of(neighbors: Mapping[str, Any], nodes: Any, dtype: str, insist: Cal
         ops.all(indptr[1:] >= indptr[:-1]),
         ops.all((columns >= 0) & (columns < ops.cast(nodes, columns.dtype))),
     ]
-    if keras.backend.is_float_dtype(indptr.dtype):  # Keras exports all inputs of a subclassed model as floats
-        conditions += [count <= 2**24, nodes <= 2**24]
     fits = ops.all(ops.stack([ops.convert_to_tensor(condition, "bool") for condition in conditions]))
-    insist(fits, MISFIT)
+    message = MISFIT
+    if limit := LARGEST_EXACT.get(ops.dtype(indptr)):  # Keras exports all inputs of a subclassed model as floats
+        fits = ops.logical_and(fits, ops.maximum(count, nodes) <= limit)
+        message += f", or its {ops.dtype(indptr)} indices cannot count past {limit:,}: export with an input_signature"
+    insist(fits, message)
 
     starts = ops.clip(ops.cast(indptr[1:-1], "int32"), 0, count)
     rows = ops.cumsum(ops.segment_sum(ops.ones_like(starts), starts, count + 1))[:-1]

@@ -243,6 +243,13 @@ def test_corrupt_neighbors_raise_or_under_xla_give_nan(x, ppr, key, position, va
     assert np.isnan(tf.function(layer, jit_compile=True, autograph=False)(x, neighbors)).any()
 
 
+def test_float_indices_that_may_be_rounded_are_refused(x):
+    neighbors = Neighbors.from_csr(sp.csr_array(np.ones((30, 30))))
+    assert_array_equal(built(3)(x, {k: v.astype("float32") for k, v in neighbors.items()}), built(3)(x, neighbors))
+    with pytest.warns(UserWarning, match="autocast=False"), pytest.raises(ValueError, match="cannot count past 256"):
+        built(3)(x, {key: tf.cast(array, "bfloat16") for key, array in neighbors.items()})
+
+
 def test_arrays_that_do_not_fit_change_nothing():
     layer = built(3)
     before = to_arrays(layer)

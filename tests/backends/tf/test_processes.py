@@ -36,9 +36,9 @@ def models(x, ppr, tmp_path, monkeypatch):
         "functional": keras.Model((features, neighbors), layer(features, neighbors, return_attention=True)[0]),
         "ready": PPRGAT(2, 3, heads=2, output_layers=1, skip=True, norm=True, residual=True, weight_decay=0.1),
     }
-    for model in models.values():
+    for model, nodes in zip(models.values(), (None, [1, 4]), strict=True):
         model.compile("adam", "mse")
-        model.fit(GraphDataset(x[:7], ppr[:7, :7], x[:7, :3]), verbose=0)
+        model.train_on_batch(*GraphDataset(x[:7], ppr[:7, :7], x[:7, :3], nodes)[0])
     return models
 
 
