@@ -24,6 +24,10 @@ include "stages.pxi"
 cdef extern from "<sched.h>" nogil:
     int sched_yield()
 
+# Finished jobs leave their tables here, since fresh memory costs a quarter of a call in page faults.
+idle_tables = []
+LARGEST_KEPT_TABLE = 2**22  # floats
+
 ctypedef void (*Worker)(void*) noexcept nogil
 ctypedef void (*ParallelRegion)(Worker, void*, unsigned, unsigned) noexcept nogil
 
@@ -91,14 +95,15 @@ cdef class Job:
     """
 
     cdef Plan plan
-    cdef list held
+    cdef list held, spare_tables, tables
     cdef object parameter_gradients
     cdef readonly int64_t chunks
 
     def __init__(self, matrix, source, double dropout, uint64_t seed):
         """`matrix` is (indptr, indices, values); `source` is (columns, heads, channels)."""
         cdef Plan* plan = &self.plan
-        self.held = [matrix]
+        self.held, self.tables = [matrix], []
+        self.spare_tables = idle_tables.pop() if idle_tables else []
         plan.source = self.address(source)
         plan.heads, plan.channels = source.shape[1:]
         plan.longest_row = read_csr(&plan.matrix, matrix[0], matrix[1], matrix[2], len(source))
@@ -121,7 +126,12 @@ cdef class Job:
         return <float*>&flat[0]
 
     cdef vec* table(self, int64_t vectors) except NULL:
-        return aligned(self.address(np.empty((vectors + 2) * LANES, np.float32)))
+        size = (vectors + 2) * LANES
+        table = self.spare_tables.pop(0) if self.spare_tables else None
+        if table is None or len(table) < size:
+            table = np.empty(size, np.float32)
+        self.tables.append(table if len(table) <= LARGEST_KEPT_TABLE else None)
+        return aligned(self.address(table))
 
     def product(self, out, bint transposed):
         """out (rows, 1, channels) = matrix @ source. `transposed` mirrors the dropout mask."""
@@ -187,6 +197,7 @@ cdef class Job:
         if plan.kind == BACKWARD:
             att, ppr_weight, beta = self.parameter_gradients
             unpack_parameter_gradients(plan, self.address(att), self.address(ppr_weight), self.address(beta))
+        idle_tables.append(self.tables + self.spare_tables)
 
 
 def drop(const float[::1] values, float[::1] out, double rate, uint64_t seed):

@@ -53,10 +53,6 @@ cdef inline vec per_entry(const void* values, int pack) noexcept nogil:
     return shuffle(part, part, lane_numbers() // isplat(pack))
 
 
-cdef inline vec larger(vec a, vec b) noexcept nogil:
-    return blend(less(a, b), b, a)
-
-
 cdef inline vec combine_at(vec x, int distance, int pack, bint maximum) noexcept nogil:
     if distance < pack or distance >= LANES:
         return x
@@ -107,7 +103,7 @@ cdef inline vec fold(const vec* x, int pack) noexcept nogil:
 
 cdef inline vec exp_of_negative(vec x) noexcept nogil:
     """exp(min(x, 0)). Below exp(-60) it is 0, since denormal weights would be slow."""
-    x = blend(less(splat(0), x), splat(0), x)
+    x = where_less(splat(0), x, splat(0), x)
     cdef vec rounder = splat(12582912.0)  # 1.5 * 2 ** 23: adding it leaves the nearest integer in the low bits
     cdef vec shifted = x * splat(1.44269504) + rounder
     cdef vec power = shifted - rounder
@@ -116,7 +112,7 @@ cdef inline vec exp_of_negative(vec x) noexcept nogil:
     series = ((series * r + splat(1.0 / 24)) * r + splat(1.0 / 6)) * r + splat(0.5)
     series = (series * r + splat(1)) * r + splat(1)
     cdef vec scale = as_float(<ivec>((<uvec>as_int(shifted) + usplat(127)) << 23))
-    return blend(less(x, splat(-60)), splat(0), series * scale)
+    return where_less(x, splat(-60), splat(0), series * scale)
 
 
 cdef inline vec log_of_positive(vec x) noexcept nogil:

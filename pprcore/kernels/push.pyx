@@ -7,7 +7,7 @@ only ever loses mass, and every machine gets the same bits.
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.stdlib cimport qsort
 from libc.string cimport memcpy
-from simd cimport has_avx2, has_avx512
+from simd cimport has_avx2, has_avx512, prefetch
 
 import numpy as np
 
@@ -20,6 +20,7 @@ cdef extern from *:
 cdef enum:
     TOUCHED = 1  # the lowest bit of a node's slack; amounts of mass are even
     STRIDE = 16  # edges copied at once, whatever the degree
+    AHEAD = 48  # edges between a prefetch and its use
     BATCH = 1024  # edges listed before they are applied
     POLL_EDGES = 4_000_000
     SHORT_ROW = 512
@@ -210,7 +211,7 @@ cdef class Pusher:
                 degree = indptr[node + 1] - indptr[node]
                 longest = max(longest, degree)
                 self.slack[node] = -threshold_of(&self.walk, degree)
-        self.targets = np.empty(BATCH + longest + STRIDE, np.int32)
+        self.targets = np.zeros(BATCH + longest + STRIDE + AHEAD, np.int32)
         self.shares = np.empty(BATCH + longest + STRIDE, np.int64)
 
     cdef int64_t estimate(self, int32_t source, double alpha, poll) except -1 nogil:
@@ -245,6 +246,10 @@ cdef class Pusher:
                 # branches, whose cache misses overlap.
                 listed = 0
                 while at < due and listed < BATCH:
+                    node = frontier[min(at + 8, due - 1)]
+                    prefetch(walk.indptr + node)
+                    prefetch(pushed + node)
+                    prefetch(walk.indices + walk.indptr[frontier[min(at + 3, due - 1)]])
                     node = frontier[at]
                     at += 1
                     start = walk.indptr[node]
@@ -259,6 +264,7 @@ cdef class Pusher:
                         &walk, start, degree, (1 - alpha) * residual, source, targets + listed, shares + listed
                     )
                 for i in range(listed):
+                    prefetch(slack + targets[i + AHEAD])
                     node = targets[i]
                     before = slack[node]
                     after = (before + shares[i]) | TOUCHED

@@ -170,9 +170,9 @@ cdef inline void sweep_tile(
             else:
                 z = (mine[v] + other[v]) + ppr_weight[v] * ppr
                 if sweep == SCORE:
-                    part += att[v] * blend(less(splat(0), z), z, z * negative_slope)
+                    part += att[v] * where_less(splat(0), z, z, z * negative_slope)
                 else:
-                    part = blend(less(splat(0), z), weight, weight * negative_slope)
+                    part = where_less(splat(0), z, weight, weight * negative_slope)
                     total[v] += part
                     if sweep == TARGET_GRAD:
                         grad_att[v] += part * z

@@ -1,6 +1,9 @@
 /* Vector types and the few operations on them that Cython cannot spell. */
 #include <stdint.h>
 #include <string.h>
+#if defined(__AVX2__)
+#include <immintrin.h>
+#endif
 
 #if defined(__AVX512F__)
 #define LANES 16
@@ -30,6 +33,28 @@ typedef uint32_t uvec __attribute__((vector_size(4 * LANES), aligned(4)));
 
 static CYTHON_INLINE vec blend(ivec mask, vec yes, vec no) {
     return (vec)((mask & (ivec)yes) | (~mask & (ivec)no));
+}
+
+/* a < b ? yes : no. With AVX-512, GCC makes three dependent instructions of the generic form. */
+static CYTHON_INLINE vec where_less(vec a, vec b, vec yes, vec no) {
+#if LANES == 16
+    return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(a, b, _CMP_LT_OQ), no, yes);
+#elif LANES == 8
+    return _mm256_blendv_ps(no, yes, _mm256_cmp_ps(a, b, _CMP_LT_OQ));
+#else
+    return blend(less(a, b), yes, no);
+#endif
+}
+
+/* b if either is NaN. */
+static CYTHON_INLINE vec larger(vec a, vec b) {
+#if LANES == 16
+    return _mm512_max_ps(a, b);
+#elif LANES == 8
+    return _mm256_max_ps(a, b);
+#else
+    return where_less(b, a, a, b);
+#endif
 }
 
 /* Lane l of the result is lane order[l] of a and b laid end to end. */

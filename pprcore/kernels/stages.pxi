@@ -52,11 +52,40 @@ cdef inline int64_t parameter_vectors(const Plan* plan) noexcept nogil:
     return 2 * plan.vectors + 2
 
 
+cdef inline bint interleaves(const Plan* plan, int pack) noexcept nogil:
+    return pack > 1 and pack * plan.channels == PACKED_WIDTH
+
+
+cdef inline void interleave(const vec* values, vec* out, int pack, bint undo) noexcept nogil:
+    """Transpose PACKED_WIDTH values in registers: each perfect shuffle moves one bit of the head to the end."""
+    cdef vec now[16]  # enough for the narrowest vectors
+    cdef vec before[16]
+    cdef int v, turn, half = PACKED_WIDTH // LANES // 2
+    cdef ivec lanes = lane_numbers(), zipped = (lanes >> 1) + (lanes & isplat(1)) * isplat(LANES)
+    for v in range(2 * half):
+        now[v] = values[v]
+    for turn in range((pack > 1) + (pack > 2) + (pack > 4)):
+        for v in range(2 * half):
+            before[v] = now[v]
+        for v in range(half):
+            if undo:
+                now[v] = shuffle(before[2 * v], before[2 * v + 1], lanes + lanes)
+                now[half + v] = shuffle(before[2 * v], before[2 * v + 1], lanes + lanes + isplat(1))
+            else:
+                now[2 * v] = shuffle(before[v], before[half + v], zipped)
+                now[2 * v + 1] = shuffle(before[v], before[half + v], zipped + isplat(LANES // 2))
+    for v in range(2 * half):
+        out[v] = now[v]
+
+
 cdef inline void pack_node(const Plan* plan, vec* packed, const float* array, int64_t node, int64_t head, int pack) noexcept nogil:
     """Copy a group's (pack, channels) values of one node to (channels, pack), padded with zeros."""
     cdef int64_t c, channels = plan.channels
     cdef const float* values = array + (node * plan.heads + head) * channels
     cdef int h
+    if interleaves(plan, pack):
+        interleave(<const vec*>values, packed, pack, False)
+        return
     packed[plan.vectors - 1] = splat(0)
     for c in range(channels):
         for h in range(pack):
@@ -67,6 +96,9 @@ cdef inline void unpack_node(const Plan* plan, const vec* packed, float* array, 
     cdef int64_t c, channels = plan.channels
     cdef float* values = array + (node * plan.heads + head) * channels
     cdef int h
+    if interleaves(plan, pack):
+        interleave(packed, <vec*>values, pack, True)
+        return
     for c in range(channels):
         for h in range(pack):
             values[h * channels + c] = (<const float*>packed)[c * pack + h]
@@ -155,7 +187,7 @@ cdef inline vec score_row(const Task* task, Row* row, vec own_term, const vec* o
             score = folded(row, t, pack)
         else:
             score = (own_term + row.score[t]) + ppr_weight * entry_values(row.ppr, t, pack)
-            slope = row.slope[t] = blend(less(splat(0), score), splat(1), row.negative_slope)
+            slope = row.slope[t] = where_less(splat(0), score, splat(1), row.negative_slope)
             score *= slope
         score = or_padding(row, t, score + beta * entry_values(row.log_ppr, t, pack), -INFINITY, pack)
         row.score[t] = score
