@@ -17,7 +17,7 @@ from pprcore.attention import Inputs
 
 #: One warp reads this many values of a table's row at once, four per thread.
 WARP_WIDTH = 128
-#: Values per thread in a tile. Twice as many make the compiler spill registers.
+#: Values per thread in a tile. With twice as many, kernels take up to 240 registers and half as many warps fit.
 PER_THREAD = 16
 #: `walk_sources` leaves partial sums per program, so beyond this many programs each takes several tasks.
 ENOUGH_PROGRAMS = 4096

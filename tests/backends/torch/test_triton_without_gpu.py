@@ -49,12 +49,13 @@ def test_importing_the_backend_does_not_import_triton():
 
 
 def test_the_gpu_command_imports_none_of_the_applications_dependencies():
-    program = """
+    program = f"""
         import sys
+        sys.path.append({str(Path(__file__).parents[3])!r})
         sys.modules.update(dict.fromkeys(["pprgat", "pooch", "pydantic", "polars", "typer", "keras", "asv"]))
         import backends.torch.training, benchmarks.gpu_compare
     """
-    processes.python(program, PYTHONPATH=str(Path(__file__).parents[3]))
+    processes.python(program)
 
 
 @pytest.mark.parametrize(
