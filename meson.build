@@ -10,12 +10,17 @@ py = import('python').find_installation(pure: false)
 
 subdir('pprcore/kernels')
 
+caches = ['__pycache__']
+foreach folder : ['kernels', 'torch', 'torch/triton_kernels', 'tf', 'cli', 'datasets', 'reading']
+  caches += folder / '__pycache__'
+endforeach
+
 foreach package : ['pprcore', 'backends', 'pprgat']
   install_subdir(
     package,
     install_dir: py.get_install_dir(),
     install_tag: 'python-runtime',
     exclude_files: package == 'pprcore' ? kernel_sources : [],
-    exclude_directories: ['__pycache__', 'kernels/__pycache__', 'torch/__pycache__', 'tf/__pycache__'],
+    exclude_directories: caches,
   )
 endforeach

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from pprcore import approx_ppr_topk, exact_ppr, ppr_neighbors
+from pprcore import approx_ppr_topk, exact_ppr, kernels, ppr_neighbors
 
 from . import graphs
 from .measure import median_seconds
@@ -21,6 +21,7 @@ def extra_peak_megabytes(call: Callable[[], object]) -> float:
     def status(field: str) -> float:
         return int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0]) / 1000
 
+    kernels.attention.idle_tables.clear()  # so that the scratch kept between calls counts too
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before = status("VmRSS")

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 from backends.tf import GraphDataset, functional
 from backends.tf.models import GAT, PPRGAT
+from pprcore.schedule import Check, annealing, average_decay, best, record, stalled
 from pprcore.scores import score
 from pprgat.datasets import Dataset
 from pprgat.experiment import Report, Trained
@@ -16,30 +17,21 @@ from pprgat.recipe import Recipe
 
 import keras  # isort: skip  # after backends.tf, whose error names the missing extra
 
-_MODEL_OPTIONS = {"dense_layers", "attention_layers", "output_layers", "heads", "out_heads", "v2", "prior"}
-_MODEL_OPTIONS |= {"input_dropout", "dropout", "attention_dropout", "skip", "residual", "norm", "activation"}
-
 
 def build_model(recipe: Recipe, features: int, classes: int, kernel: str = "auto") -> PPRGAT:
-    options = recipe.model_dump(include=_MODEL_OPTIONS | {"weight_decay"})
-    if recipe.architecture == "mlp":
-        layers = recipe.dense_layers + recipe.attention_layers + recipe.output_layers
-        options |= {"dense_layers": layers, "attention_layers": 0, "output_layers": 0, "heads": 1}
     network = GAT if recipe.architecture == "gat" else PPRGAT
-    model = network(recipe.hidden // options["heads"], classes, kernel=kernel, **options)
+    model = network(recipe.channels, classes, weight_decay=recipe.weight_decay, **recipe.network() | {"kernel": kernel})
     model.build((None, features))
     return model
 
 
 class Annealed(keras.optimizers.schedules.LearningRateSchedule):
-    """Linearly up for the first twentieth of the steps, then linearly down to zero."""
-
     def __init__(self, peak: float, steps: int) -> None:
         self.peak, self.steps = peak, steps
 
     def __call__(self, step: Any) -> Any:
         share = (keras.ops.cast(step, "float32") + 0.5) / self.steps
-        return self.peak * keras.ops.minimum(20 * share, (1 - share) / 0.95)
+        return self.peak * annealing(share, keras.ops.minimum)
 
 
 class Trainer:
@@ -70,42 +62,38 @@ class Trainer:
     def fit(self, seed: int, report: Report) -> Trained:
         recipe, random = self.recipe, np.random.default_rng(seed)
         keras.utils.set_random_seed(seed)
-        model = self._model()
+        model = self._model(recipe.kernel)
         rate = Annealed(recipe.lr, recipe.epochs * len(self.train)) if recipe.anneal else recipe.lr
         step = _training_step(model, keras.optimizers.Adam(rate, epsilon=1e-8), self.loss)
         average, steps = model.get_weights(), 0
-        best, best_weights, lowest_loss, improved = (-math.inf, 0.0), average, math.inf, 0
+        best_weights, history = average, list[Check]()
 
         for epoch in range(1, recipe.epochs + 1):
             for index in random.permutation(len(self.train)):
                 step(self.train[index])
                 steps += 1
-                if recipe.averaging:  # a short memory at first, so that the initial weights fade quickly
-                    kept = min(recipe.averaging, steps / (steps + 4))
+                if recipe.averaging:
+                    kept = average_decay(recipe.averaging, steps)
                     average = [kept * a + (1 - kept) * w for a, w in zip(average, model.get_weights(), strict=True)]
             if epoch % recipe.validate_every and epoch < recipe.epochs:
                 continue
 
             weights = average if recipe.averaging else model.get_weights()
             logits, labels = self._predict(weights, self.validation)
-            val_loss, val_score = float(self.loss(labels, logits)), score(logits, labels)
-            if not math.isfinite(val_loss):
-                raise FloatingPointError(f"training diverged in epoch {epoch}: lower lr, or scale the features")
-            report(epoch, val_score)
-            if (val_score, -val_loss) > best:
-                best, best_weights, improved = (val_score, -val_loss), weights, epoch
-            if val_loss < lowest_loss:
-                lowest_loss, improved = val_loss, epoch
-            if epoch - improved >= recipe.patience:
+            check = Check(epoch, math.nan, float(self.loss(labels, logits)), score(logits, labels))
+            if record(history, check):
+                best_weights = weights
+            report(epoch, check.val_score)
+            if stalled(history, recipe.patience):
                 break
 
         model.set_weights(best_weights)
-        return Trained(model, best[0], epoch)
+        return Trained(model, best(history).val_score, epoch)
 
     def score(self, model: PPRGAT, nodes: np.ndarray) -> float:
         return score(*self._predict(model.get_weights(), self.batches(nodes)))
 
-    def _model(self, kernel: str = "auto") -> PPRGAT:
+    def _model(self, kernel: str) -> PPRGAT:
         return build_model(self.recipe, self.features.shape[1], self.dataset.classes, kernel)
 
     def _predict(self, weights: list[np.ndarray], batches: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:

@@ -9,12 +9,14 @@ from pprcore.extras import require
 from pprgat import recipe
 from pprgat.datasets import Dataset
 from pprgat.experiment import Experiment, Trainer
-from pprgat.search_space import PPI_PROXY, first_guesses, suggest
+from pprgat.names import MODELS
+from pprgat.search_space import PPI_PROXY, borrowed, first_guesses, suggest
 
 #: Far from the seeds of the results table, which count from 0.
 FIRST_SEED = 1000
 SEEDS_PER_TRIAL = 4
 SUSTAINED_CHECKS = 5
+BORROWED_TRIALS = 3
 
 
 def sustained_score(trainer: Trainer, seed: int, checks: int) -> float:
@@ -24,8 +26,11 @@ def sustained_score(trainer: Trainer, seed: int, checks: int) -> float:
     return max(statistics.fmean(scores[start : start + checks]) for start in range(max(len(scores) - checks, 0) + 1))
 
 
-def search(dataset: Dataset, model: str, trials: int, journal: Path, progress: bool = False) -> str:
-    """Bring the study in `journal` up to `trials` trials, and return its best recipe as TOML."""
+def search(dataset: Dataset, model: str, trials: int, folder: Path, progress: bool = False) -> str:
+    """Bring the model's study in `folder` up to `trials` trials, and return its best recipe as TOML.
+
+    A study that is resumed first tries the settings that did best for the other models there.
+    """
     require("optuna", extra="search")
     import optuna
 
@@ -46,19 +51,15 @@ def search(dataset: Dataset, model: str, trials: int, journal: Path, progress: b
                 raise optuna.TrialPruned
         return statistics.fmean(scores)
 
-    journal.parent.mkdir(parents=True, exist_ok=True)
-    study = optuna.create_study(
-        storage=optuna.storages.JournalStorage(optuna.storages.journal.JournalFileBackend(str(journal))),
-        study_name=f"{dataset.name}/{model}",
-        direction="maximize",
-        pruner=optuna.pruners.SuccessiveHalvingPruner(min_resource=1, reduction_factor=SEEDS_PER_TRIAL),
-        load_if_exists=True,
-    )
+    study = _open_study(folder, dataset.name, model)
     # Seeded by the trials so far, so that a resumed search does not repeat its first draws.
     study.sampler = optuna.samplers.TPESampler(n_startup_trials=5, multivariate=True, seed=len(study.trials))
-    if not study.trials:
-        for guess in first_guesses(model, inductive):
-            study.enqueue_trial(guess)
+    if _completed(study):
+        guesses = [borrowed(study.best_params, other, model) for other in _best_of_others(folder, dataset.name, model)]
+    else:
+        guesses = first_guesses(model, inductive)
+    for guess in guesses:
+        study.enqueue_trial(guess, skip_if_exists=True)
     finished = (optuna.trial.TrialState.COMPLETE, optuna.trial.TrialState.PRUNED)
     done = len(study.get_trials(states=finished))
     study.optimize(objective, max(trials - done, 0), catch=(FloatingPointError,), show_progress_bar=progress)
@@ -67,6 +68,30 @@ def search(dataset: Dataset, model: str, trials: int, journal: Path, progress: b
         f"sustained validation {dataset.metric} {100 * study.best_value:.2f}, mean of {seeds}.\n"
     )
     return header + _as_toml(study.best_trial.user_attrs["settings"])
+
+
+def _open_study(folder: Path, dataset: str, model: str) -> Any:
+    import optuna
+    from optuna.storages.journal import JournalFileBackend, JournalStorage
+
+    folder.mkdir(parents=True, exist_ok=True)
+    return optuna.create_study(
+        storage=JournalStorage(JournalFileBackend(str(folder / f"{dataset}-{model}.log"))),
+        study_name=f"{dataset}/{model}",
+        direction="maximize",
+        pruner=optuna.pruners.SuccessiveHalvingPruner(min_resource=1, reduction_factor=SEEDS_PER_TRIAL),
+        load_if_exists=True,
+    )
+
+
+def _completed(study: Any) -> list[Any]:
+    return [trial for trial in study.trials if trial.state.name == "COMPLETE"]
+
+
+def _best_of_others(folder: Path, dataset: str, model: str) -> list[dict[str, Any]]:
+    others = [other for other in MODELS if other != model and (folder / f"{dataset}-{other}.log").exists()]
+    studies = [study for other in others if _completed(study := _open_study(folder, dataset, other))]
+    return [study.best_params for study in sorted(studies, key=lambda study: -study.best_value)[:BORROWED_TRIALS]]
 
 
 def _as_toml(settings: dict[str, Any]) -> str:

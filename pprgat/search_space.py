@@ -60,14 +60,23 @@ def _citation(draw: Draw, architecture: str, plus: bool) -> None:
         draw.tenths(name, 0.2, 0.8)
     draw.among("activation", "elu", "relu")
     if architecture in ("pprgat", "gat"):
-        # Two layers of many PPR neighbours would reach the whole graph from every batch of unlabelled nodes.
-        shapes = list(SHAPES)[1:] if plus and architecture == "pprgat" else list(SHAPES)
-        draw.settings |= SHAPES[draw.trial.suggest_categorical("shape", shapes)]
+        draw.settings |= SHAPES[draw.trial.suggest_categorical("shape", _shapes(plus and architecture == "pprgat"))]
     if plus:
         draw.between("consistency", 0.3, 3)
         draw.between("temperature", 0.1, 0.6)
         draw.among("confidence", 0.0, 0.4, 0.6)
         draw.settings |= {"unlabelled": 256, "patience": 200}
+
+
+def _shapes(pprgat_plus: bool) -> list[str]:
+    """Two layers of many PPR neighbours would reach the whole graph from every batch of unlabelled nodes."""
+    return list(SHAPES)[1:] if pprgat_plus else list(SHAPES)
+
+
+def borrowed(own: dict[str, Any], other: dict[str, Any], model: str) -> dict[str, Any]:
+    """This model's best draw, with the training settings of another model's."""
+    kept = {"prior", "log2 k"} | ({"shape"} if other.get("shape") not in _shapes(model == "pprgat-plus") else set())
+    return own | {name: value for name, value in other.items() if name in own.keys() - kept}
 
 
 def _ppi(draw: Draw, architecture: str, plus: bool) -> None:

@@ -1,6 +1,5 @@
 """The training loop: early stopping on validation, and the best weights restored."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -16,6 +15,7 @@ from backends.torch.functional import Features
 from backends.torch.linear import first_rows
 from backends.torch.sparse import Neighbors, SparseMatrix
 from pprcore.batches import Batch
+from pprcore.schedule import Check, annealing, average_decay, best, record, stalled  # noqa: F401
 from pprcore.scores import score
 
 
@@ -53,15 +53,6 @@ class Schedule:
     temperature: float = 0.5
     confidence: float = 0.0
     ramp_epochs: int = 100
-
-
-class Check(NamedTuple):
-    """One look at the validation nodes."""
-
-    epoch: int
-    train_loss: float
-    val_loss: float
-    val_score: float
 
 
 def supervised_loss(logits: Tensor, labels: Tensor) -> Tensor:
@@ -104,18 +95,14 @@ def fit(
     report: Callable[[Check], None] = lambda check: None,
     objective: Objective = PLAIN,
 ) -> list[Check]:
-    """Train on the batches that ``train(epoch)`` gives, and leave the model at its best check.
-
-    The best check has the highest validation score and, among equals, the lowest loss. Training
-    stops when neither has improved for `patience` epochs.
-    """
+    """Train on the batches that ``train(epoch)`` gives, and leave the model at its best check."""
     live = [parameter.detach() for parameter in model.parameters()]
     steppers = optimizers.build(model, schedule.optimizer, schedule.lr, schedule.weight_decay)
     average = _copy(live) if schedule.averaging else live
     # A CPU without bfloat16 instructions would be slower with it.
     in_bfloat16 = schedule.mixed_precision and (live[0].is_cuda or torch.cpu._is_avx512_bf16_supported())
     history: list[Check] = []
-    best_weights, improved, steps = None, 0, 0
+    best_weights, steps = live, 0
 
     for epoch in range(1, schedule.epochs + 1):
         model.train()
@@ -125,39 +112,30 @@ def fit(
                 loss = _training_loss(model, batches[index], schedule, epoch, objective)
             model.zero_grad()
             loss.backward()
+            share_done = (epoch - 1 + (step + 0.5) / len(batches)) / schedule.epochs
             for optimizer in steppers:
                 if schedule.anneal:
-                    optimizer.param_groups[0]["lr"] = _annealed(schedule, epoch - 1 + (step + 0.5) / len(batches))
+                    optimizer.param_groups[0]["lr"] = schedule.lr * annealing(share_done)
                 optimizer.step()
             total += loss.detach()
             steps += 1
-            if schedule.averaging:  # a short memory at first, so that the initial weights fade quickly
-                get_ema_multi_avg_fn(min(schedule.averaging, steps / (steps + 4)))(average, live, None)
+            if schedule.averaging:
+                get_ema_multi_avg_fn(average_decay(schedule.averaging, steps))(average, live, None)
         if epoch % schedule.validate_every and epoch < schedule.epochs:
             continue
 
         current = _copy(live)
         _assign(live, average)
         check = Check(epoch, total.item() / len(batches), *evaluate(model, validation, objective))
-        if not math.isfinite(check.val_loss):
-            raise FloatingPointError(f"training diverged in epoch {epoch}: lower lr, or scale the features")
-        history.append(check)
+        if record(history, check):
+            best_weights = _copy(live)
         report(check)
-        if check is best(history):
-            best_weights, improved = _copy(live), epoch
-        elif check is min(history, key=lambda past: past.val_loss):
-            improved = epoch
         _assign(live, current)
-        if epoch - improved >= schedule.patience:
+        if stalled(history, schedule.patience):
             break
 
-    if best_weights is not None:
-        _assign(live, best_weights)
+    _assign(live, best_weights)
     return history
-
-
-def best(history: Sequence[Check]) -> Check:
-    return max(history, key=lambda check: (check.val_score, -check.val_loss))
 
 
 def _training_loss(model: nn.Module, batch: Inputs, schedule: Schedule, epoch: int, objective: Objective) -> Tensor:
@@ -170,12 +148,6 @@ def _training_loss(model: nn.Module, batch: Inputs, schedule: Schedule, epoch: i
     loss = torch.stack([supervised(logits) for logits in samples]).mean()
     weight = schedule.consistency * min(1, epoch / schedule.ramp_epochs)
     return loss + weight * consistency_loss(torch.stack(samples), schedule.temperature, schedule.confidence)
-
-
-def _annealed(schedule: Schedule, epochs_done: float) -> float:
-    """Linearly up for the first twentieth, then linearly down to zero."""
-    share = epochs_done / schedule.epochs
-    return schedule.lr * min(20 * share, (1 - share) / 0.95)
 
 
 def _copy(tensors: Sequence[Tensor]) -> list[Tensor]:

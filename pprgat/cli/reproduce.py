@@ -77,8 +77,8 @@ def search(
     from pprgat.search import search
 
     data, model = datasets.load(dataset), model.lower()
-    journal = out / "search" / f"{data.name}-{model}.log"
-    _publish(search(data, model, trials, journal, progress=True), journal.with_suffix(".toml"))
+    folder = out / "search"
+    _publish(search(data, model, trials, folder, progress=True), folder / f"{data.name}-{model}.toml")
 
 
 def _names(option: str, given: list[str] | None, choices: Collection[str]) -> list[str]:

@@ -88,6 +88,13 @@ def test_appnp_drops_a_fresh_half_of_the_edges_at_every_step():
         assert survived.count_nonzero().item() == pytest.approx(1e6 * 0.5**steps, rel=0.1)
 
 
+def test_learned_scores_get_their_gradient_through_a_product():
+    model, neighbors = PPRGo(30, 8, 3).eval(), Neighbors.from_csr(PPR)
+    neighbors.scores.requires_grad_()
+    model(FEATURES, neighbors).sum().backward()
+    assert_close(neighbors.scores.grad, model.mlp(FEATURES).sum(1)[PPR.indices])
+
+
 def test_pprgo_matches_its_dense_formula():
     model = PPRGo(30, 8, 3).eval()
     first, second = (stage.layer for stage in model.mlp.stages)
