@@ -1,0 +1,325 @@
+"""`NodeClassifier`: from a graph, features and some labels to predictions."""
+
+import os
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+import scipy.sparse as sp
+from scipy.special import expit, softmax
+
+from pprcore import checks
+from pprcore.batches import receptive_field
+from pprcore.scores import score
+from pprgat import fitting, inputs, saved, seeds
+from pprgat import labels as labelling
+from pprgat.experiment import neighbors_for
+from pprgat.explanation import Explanation, attention_paid
+from pprgat.inputs import Nodes
+from pprgat.recipe import Recipe
+from pprgat.scaling import Scaler
+
+#: A dense layer, an attention layer with a path for the node's own features, and a dense layer.
+DEFAULTS: dict[str, Any] = {
+    "architecture": "pprgat",
+    "scaling": "none",  # `Scaler` does it
+    "mode": "topk",
+    "normalization": "row",
+    "v2": False,
+    "prior": True,
+    "dense_layers": 1,
+    "attention_layers": 1,
+    "output_layers": 1,
+    "hidden": 64,
+    "heads": 4,
+    "skip": True,
+    "residual": False,
+    "norm": False,
+    "activation": "relu",
+    "input_dropout": 0.2,
+    "dropout": 0.5,
+    "attention_dropout": 0.2,
+    "patience": 30,
+    "validate_every": 2,
+    "optimizer": "adam",
+    "weight_decay": 5e-4,
+}
+#: Below this many, a dropped feature has no other to stand in for it.
+FEW_FEATURES = 64
+SEED_FOLDS = 5
+
+
+@dataclass(eq=False)
+class NodeClassifier:
+    """Classify a graph's nodes with PPR attention, in scikit-learn's manner.
+
+    A graph is anything that :class:`pprcore.Graph` takes; ``A[i, j]`` is an edge i → j, so an
+    undirected graph lists both directions. Features are a dense or sparse (nodes, features)
+    matrix, or None. `ids` name the nodes; by default they are positions, or a NetworkX graph's nodes.
+
+    Parameters
+    ----------
+    alpha, eps, k
+        See :func:`pprcore.approx_ppr_topk`.
+    epochs, lr
+        The most epochs, and the learning rate. Training stops early on the validation nodes.
+    class_weight
+        ``"auto"`` lifts classes that are over three times rarer than the largest; or ``"balanced"``, or None.
+    validation_fraction
+        The share of each class's labels that is held out, unless `fit` is given validation nodes.
+    fill_missing
+        Take a feature that is NaN as its mean in training. Otherwise it is an error.
+    settings
+        Any other field of :class:`pprgat.recipe.Recipe`, such as ``{"hidden": 128}``.
+    device
+        ``"auto"`` is the GPU where there is one.
+
+    Attributes
+    ----------
+    classes_, multi_label_, n_features_in_, recipe_, model_
+        What was learned, and how. `model_` is the torch module.
+    history_
+        Each check of the validation nodes: ``epoch``, ``train_loss``, ``val_loss`` and ``val_score``.
+    metadata_
+        A dict for anything else that JSON can hold, saved with the model.
+    """
+
+    alpha: float = 0.25
+    eps: float = 1e-4
+    k: int = 32
+    epochs: int = 500
+    lr: float = 0.01
+    class_weight: str | None = "auto"
+    validation_fraction: float = 0.15
+    fill_missing: bool = False
+    settings: dict[str, Any] | None = None
+    random_state: int = 0
+    device: str = "auto"
+    progress: bool = False
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def set_params(self, **parameters: Any) -> Self:
+        for name, value in parameters.items():
+            setattr(self, checks.choice("a parameter", name, self.get_params()), value)
+        return self
+
+    def fit(self, graph: Any, features: Any, labels: Any, *, validation: Any = None, ids: Any = None) -> Self:
+        """Learn from the labelled nodes.
+
+        `labels` has one entry per node, or is a dict by id. An entry is a class, or for several
+        labels a set of classes or a row of 0 and 1; -1, None, NaN and "" mean unlabelled.
+        `validation` gives the labelled nodes that decide when to stop, as ids or a mask.
+        """
+        count = None if isinstance(labels, dict) else labels.shape[0] if hasattr(labels, "shape") else len(labels)
+        nodes = inputs.checked(graph, features, ids, self.fill_missing, count)
+        codes, classes = labelling.encode(nodes.in_order(labels))
+        if len(codes) != nodes.graph.num_nodes:
+            raise ValueError(f"labels has {len(codes):,} rows for {nodes.graph.num_nodes:,} nodes; -1 means unlabelled")
+        labelling.check_learnable(codes, classes)
+        seed, recipe = checks.integer("random_state", self.random_state, 0), self._recipe(nodes)
+        train, held_out = self._split(nodes, codes, validation)
+        weights = labelling.class_weights(codes[train], len(classes), self.class_weight)
+
+        scaler, known = None, None
+        if nodes.features is None:
+            *lessons, check = _seed_lessons(nodes, codes, len(classes), train, held_out, seed)
+            labelled, names = labelling.labelled(codes), nodes.names()
+            known = [str(names[node]) for node in labelled], codes[labelled]
+        else:
+            scaler = Scaler.fit(nodes.features)
+            x = scaler.transform(nodes.features)
+            lessons, check = [(x, train)], (x, held_out)
+        neighbors = neighbors_for(nodes.graph, recipe)
+        self.model_, history = fitting.train(
+            recipe, neighbors, lessons, check, codes, weights, seed, self.device, self.progress
+        )
+        self.history_: list[dict[str, float]] = [check._asdict() for check in history]
+        self.classes_, self.multi_label_, self.recipe_ = classes, codes.ndim > 1, recipe
+        self.n_features_in_ = None if scaler is None else nodes.features.shape[1]
+        self.metadata_: dict[str, Any] = {}
+        self._scaler, self._seeds = scaler, known
+        return self
+
+    def predict_proba(self, graph: Any, features: Any = None, *, ids: Any = None) -> np.ndarray:
+        """(nodes, classes), in the order of `classes_`. The graph may be a different one."""
+        return self._probabilities(self._run("forward", *self._prepare(graph, features, ids)[1:]))
+
+    def predict(self, graph: Any, features: Any = None, *, ids: Any = None) -> np.ndarray:
+        """Each node's class or, with several labels, its row of 0 and 1."""
+        probabilities = self.predict_proba(graph, features, ids=ids)
+        return (probabilities > 0.5).astype(int) if self.multi_label_ else self.classes_[probabilities.argmax(axis=1)]
+
+    def embed(self, graph: Any, features: Any = None, *, ids: Any = None) -> np.ndarray:
+        """(nodes, hidden): what the last layer receives."""
+        return self._run("embed", *self._prepare(graph, features, ids)[1:])
+
+    def score(self, graph: Any, features: Any, labels: Any, *, ids: Any = None) -> float:
+        """Accuracy or, with several labels, micro-F1, over the nodes that `labels` labels."""
+        nodes, x, neighbors = self._prepare(graph, features, ids)
+        codes, classes = labelling.encode(nodes.in_order(labels))
+        known = labelling.labelled(codes)
+        if len(codes) != x.shape[0] or not len(known) or (codes.ndim > 1) != self.multi_label_:
+            raise ValueError(f"labels must have {x.shape[0]:,} rows of the kind that fit was given, some labelled")
+        logits = self._run("forward", x, neighbors, known)
+        index = {name: number for number, name in enumerate(self.classes_.tolist())}
+        ours = np.array([index.get(name, len(index)) for name in classes.tolist()])
+        if not self.multi_label_:
+            return score(logits, ours[codes[known]])
+        if np.array_equal(classes, np.arange(len(index))):
+            return score(logits, codes[known])
+        # Classes that the model has never seen count as missed.
+        actual = np.zeros((len(known), len(index)), np.int8)
+        actual[:, ours[ours < len(index)]] = codes[known][:, ours < len(index)]
+        unseen = codes[known][:, ours == len(index)]
+        return score(np.hstack([logits, np.zeros(unseen.shape)]), np.hstack([actual, unseen]))
+
+    def explain(self, graph: Any, features: Any, node: Any, *, ids: Any = None) -> Any:
+        """The `Explanation` of a node's prediction; for a list or an array of nodes, a list of them."""
+        nodes, x, neighbors = self._prepare(graph, features, ids)
+        if not self.recipe_.has_attention:
+            raise ValueError(f"a model of architecture {self.recipe_.architecture!r} has no attention to explain")
+        several = isinstance(node, list | range) or getattr(node, "ndim", 0) > 0
+        wanted = nodes.positions("node", node if several else [node.item() if hasattr(node, "item") else node])
+        names, explanations = nodes.names(), []
+        for target in wanted:
+            batch = receptive_field(neighbors, [target], self.recipe_.hops)
+            paid = attention_paid(batch, fitting.run(self.model_, "attention", x, batch, self._device()))
+            labels, confidences = self.decide(self._probabilities(self._run("forward", x, neighbors, batch.nodes)))
+            attended = batch.nodes[paid.indices]
+            columns = {
+                "node": _column([names[other] for other in attended]),
+                "ppr": neighbors[[target]][:, attended].toarray()[0].astype(np.float32),
+                "attention": paid.data,
+                "label": [labels[other] for other in paid.indices],
+            }
+            table = pl.DataFrame(columns, strict=False).sort("attention", descending=True, maintain_order=True)
+            explanations.append(Explanation(names[target], labels[0], float(confidences[0]), table))
+        return explanations if several else explanations[0]
+
+    def decide(self, probabilities: np.ndarray) -> tuple[list[Any], np.ndarray]:
+        """Each row's class and its probability; with several labels, a list of them and the least sure decision's."""
+        if not self.multi_label_:
+            return self.classes_[probabilities.argmax(axis=1)].tolist(), probabilities.max(axis=1)
+        labels = [self.classes_[row].tolist() for row in probabilities > 0.5]
+        return labels, np.maximum(probabilities, 1 - probabilities).min(axis=1)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write JSON and safetensors. An earlier model in the folder stays whole until this one is."""
+        self._check_fitted()
+        arrays = {f"network.{name}": array for name, array in fitting.weights_of(self.model_).items()}
+        if self._scaler is not None:
+            arrays |= {f"scaler.{name}": array for name, array in asdict(self._scaler).items()}
+        if self._seeds is not None:
+            arrays["seeds.labels"] = self._seeds[1]
+        parameters = {name: value for name, value in self.get_params().items() if name not in ("device", "progress")}
+        manifest = saved.Manifest(
+            classes=self.classes_.tolist(),
+            multi_label=self.multi_label_,
+            features=self.n_features_in_,
+            seed_ids=None if self._seeds is None else self._seeds[0],
+            parameters=parameters,
+            recipe=self.recipe_.model_dump(),
+            history=self.history_,
+            metadata=self.metadata_,
+        )
+        saved.write(Path(folder), manifest, arrays)
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str], device: str = "auto") -> Self:
+        manifest, arrays = saved.read(Path(folder))
+
+        def part(prefix: str) -> dict[str, np.ndarray]:
+            return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+
+        try:
+            self = cls(**manifest.parameters, device=device)
+            # A kernel is a fact of the machine, not of the model.
+            self.recipe_, self.classes_ = Recipe.of(manifest.recipe | {"kernel": "auto"}), np.array(manifest.classes)
+            width = manifest.features or seeds.feature_count(len(self.classes_))
+            self.model_ = fitting.restore(self.recipe_, width, len(self.classes_), part("network."))
+            self._scaler = Scaler(**part("scaler.")) if manifest.features else None
+            self._seeds = None if manifest.features else (manifest.seed_ids or [], arrays["seeds.labels"])
+        except (TypeError, ValueError, KeyError) as error:
+            raise ValueError(f"{Path(folder, saved.MANIFEST)} is damaged: {error}") from None
+        self.multi_label_, self.n_features_in_ = manifest.multi_label, manifest.features
+        self.history_, self.metadata_ = manifest.history, manifest.metadata
+        self._device()
+        return self
+
+    def _recipe(self, nodes: Nodes) -> Recipe:
+        few = nodes.features is None or nodes.features.shape[1] < FEW_FEATURES
+        own = {name: getattr(self, name) for name in ("alpha", "eps", "k", "epochs", "lr")}
+        recipe = Recipe.of(DEFAULTS | ({"input_dropout": 0.0} if few else {}) | own | (self.settings or {}))
+        if recipe.scaling != "none" or recipe.consistency:
+            raise ValueError("the settings scaling and consistency apply to the built-in data sets only")
+        return recipe
+
+    def _split(self, nodes: Nodes, codes: np.ndarray, validation: Any) -> tuple[np.ndarray, np.ndarray]:
+        labelled = labelling.labelled(codes)
+        if validation is None:
+            share = checks.number("validation_fraction", self.validation_fraction, 0, 0.9)
+            train, held_out = labelling.stratified(codes, labelled, share, self.random_state)
+            # A handful of nodes would stop training at random, and their labels are better learned.
+            return (train, held_out) if len(held_out) >= max(2, codes.max() + 1) else (labelled, labelled)
+        held_out = np.unique(nodes.positions("validation", validation))
+        if len(unlabelled := np.setdiff1d(held_out, labelled)):
+            raise ValueError(f"validation holds node {nodes.names()[unlabelled[0]]!r}, which has no label")
+        if not 0 < len(held_out) < len(labelled):
+            raise ValueError("validation must hold some of the labelled nodes, and not all")
+        return np.setdiff1d(labelled, held_out), held_out
+
+    def _prepare(self, graph: Any, features: Any, ids: Any) -> tuple[Nodes, Any, sp.csr_array]:
+        """The checked input, the network's features and the PPR neighbours."""
+        self._check_fitted()
+        nodes = inputs.checked(graph, features, ids, self.fill_missing)
+        width = None if nodes.features is None else nodes.features.shape[1]
+        if width != self.n_features_in_:
+            raise ValueError(f"the model was trained on {self.n_features_in_ or 'no'} features, not {width or 'none'}")
+        x = self._from_seeds(nodes) if self._scaler is None else self._scaler.transform(nodes.features)
+        return nodes, x, neighbors_for(nodes.graph, self.recipe_)
+
+    def _from_seeds(self, nodes: Nodes) -> np.ndarray:
+        assert self._seeds is not None
+        seed_ids, seed_codes = self._seeds
+        row_of = {name: row for row, name in enumerate(seed_ids)}
+        rows = np.array([row_of.get(str(name), -1) for name in nodes.names()], dtype=np.intp)
+        if (rows < 0).all():
+            raise ValueError("a model without features needs some of its labelled nodes, by id, and the graph has none")
+        return seeds.spread(nodes.graph, [np.flatnonzero(rows >= 0)], seed_codes[rows], len(self.classes_))[0]
+
+    def _run(self, method: str, x: Any, neighbors: sp.csr_array, targets: np.ndarray | None = None) -> np.ndarray:
+        batch = receptive_field(neighbors, targets, self.recipe_.hops)
+        return fitting.run(self.model_, method, x, batch, self._device())
+
+    def _device(self) -> Any:
+        """Move the network to `device`, which may have been set since."""
+        device = fitting.choose_device(self.device)
+        self.model_.to(device)
+        return device
+
+    def _probabilities(self, logits: np.ndarray) -> np.ndarray:
+        if not np.isfinite(logits).all():
+            raise FloatingPointError("the features are too far outside the range that the model was trained on")
+        return expit(logits) if self.multi_label_ else softmax(logits, axis=1)
+
+    def _check_fitted(self) -> None:
+        if not hasattr(self, "model_"):
+            raise ValueError("this NodeClassifier is not fitted: call fit, or NodeClassifier.load")
+
+
+def _seed_lessons(
+    nodes: Nodes, codes: np.ndarray, classes: int, train: np.ndarray, held_out: np.ndarray, seed: int
+) -> list[fitting.Lesson]:
+    """Without features, each fold of the training nodes is learned from the others' labels. The last is validation."""
+    folds = np.array_split(np.random.default_rng(seed).permutation(train), min(SEED_FOLDS, len(train)))
+    features = seeds.spread(nodes.graph, [*(np.setdiff1d(train, fold) for fold in folds), train], codes, classes)
+    return list(zip(features, [*folds, held_out], strict=True))
+
+
+def _column(names: list[Any]) -> list[Any]:
+    """A table's column has one type, and a NetworkX graph's nodes may be anything."""
+    return names if {type(name) for name in names} in ({int}, {str}) else list(map(str, names))

@@ -1,0 +1,90 @@
+"""Checks of the graph, features and ids that `NodeClassifier` is given."""
+
+import sys
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from pprcore import Graph, checks
+from pprcore.graph import as_graph
+from pprcore.sparse import check_structure
+
+
+class Nodes(NamedTuple):
+    graph: Graph
+    #: A dense or a CSR matrix, or None.
+    features: Any
+    #: None where nodes are known by their positions.
+    ids: list[Any] | None
+
+    def names(self) -> list[Any]:
+        return list(range(self.graph.num_nodes)) if self.ids is None else self.ids
+
+    def positions(self, name: str, wanted: Any) -> np.ndarray:
+        """Of ids or, if there are none, of node indices; or of a mask."""
+        wanted = wanted.tolist() if hasattr(wanted, "tolist") else list(wanted)
+        if len(wanted) == self.graph.num_nodes and all(isinstance(value, bool) for value in wanted):
+            return np.flatnonzero(wanted)
+        if self.ids is None:
+            return checks.nodes(name, wanted, self.graph.num_nodes)
+        index = {node: position for position, node in enumerate(self.ids)}
+        if unknown := [node for node in wanted if node not in index]:
+            raise ValueError(f"{name} holds {unknown[0]!r}, which is not a node of the graph")
+        return np.array([index[node] for node in wanted], dtype=np.int32)
+
+    def in_order(self, labels: Any) -> Any:
+        """One label per node, also from a dict of some nodes' labels."""
+        if not isinstance(labels, Mapping):
+            return labels.toarray() if sp.issparse(labels) else labels
+        self.positions("labels", labels)
+        return [labels.get(node) for node in self.names()]
+
+
+def checked(graph: Any, features: Any, ids: Any, fill_missing: bool, count: int | None = None) -> Nodes:
+    """An edge array does not say how many nodes there are, so the features, the ids or `count` do."""
+    networkx = sys.modules.get("networkx")
+    if networkx and isinstance(graph, networkx.Graph) and ids is None:
+        ids = list(graph)
+    if ids is not None:
+        ids = ids.to_list() if hasattr(ids, "to_list") else ids.tolist() if hasattr(ids, "tolist") else list(ids)
+        if len(set(ids)) < len(ids):
+            raise ValueError("ids lists a node twice")
+        count = len(ids)
+    if features is not None:
+        features = _features(features, fill_missing)
+        if ids is not None and len(ids) != features.shape[0]:
+            raise ValueError(f"features has {features.shape[0]:,} rows for {len(ids):,} nodes")
+        count = features.shape[0]
+    try:
+        return Nodes(as_graph(graph, num_nodes=count), features, ids)
+    except ValueError as error:
+        if count is None or not any(word in str(error) for word in ("num_nodes is", "out of range")):
+            raise
+        source = "features" if features is not None else "labels" if ids is None else "ids"
+        raise ValueError(f"{source} has {count:,} rows, and the graph has another number of nodes: {error}") from None
+
+
+def _features(features: Any, fill_missing: bool) -> Any:
+    if hasattr(features, "to_sparse_coo") and "sparse" in str(features.layout):
+        tensor = features.detach().cpu().to_sparse_coo().coalesce()
+        features = sp.coo_array((tensor.values().numpy(), tensor.indices().numpy()), shape=tensor.shape)
+    if sp.issparse(features):
+        check_structure("features", features)
+    else:
+        features = checks.array("features", features)
+    if features.dtype.kind not in "biuf":
+        raise TypeError(f"features must hold numbers, not {features.dtype}")
+    if features.ndim != 2 or not features.shape[1]:
+        raise ValueError(f"features must have shape (nodes, features), not {features.shape}; pass None for none")
+    if sp.issparse(features):
+        features = sp.csr_array(features.astype(np.promote_types(features.dtype, np.float32)))
+        features.sum_duplicates()
+    values = features.data if sp.issparse(features) else features
+    if values.size and not (values.min() > -1e38 and values.max() < 1e38):
+        if (np.abs(values) >= 1e38).any():
+            raise ValueError("features holds a value that is infinite or too large for float32")
+        if not fill_missing:
+            raise ValueError("features holds NaN; pass fill_missing=True to use each feature's mean")
+    return features

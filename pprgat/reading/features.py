@@ -1,0 +1,199 @@
+"""Feature tables, matrices, and JSON lists of feature ids."""
+
+import json
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+import scipy.sparse as sp
+
+from pprcore import checks
+from pprgat.reading import arrays
+from pprgat.reading.ids import in_order, positions
+from pprgat.reading.options import Options
+from pprgat.reading.tables import NO_VALUE, SPLIT_NAMES, Note, Table, listed, plain, read_table
+from pprgat.reading.text import kind_of, read_text
+
+MOST_CATEGORIES = 1000
+FLOAT32_MAX = float(np.finfo(np.float32).max)
+
+
+class Schema(NamedTuple):
+    """What each feature means, so that another file can be read into the same order."""
+
+    #: "table", "lists" or "matrix".
+    kind: str
+    #: The column's name or number, or the feature id.
+    names: Sequence[str]
+    #: For a column of text, one feature per category; None for a number.
+    categories: Sequence[str | None]
+
+
+class Features(NamedTuple):
+    #: Float32, dense or CSR. NaN is a missing value.
+    values: Any
+    #: None for a matrix, whose rows are numbered once the other files are known.
+    ids: pl.Series | None
+    schema: Schema
+
+
+def read_features(
+    path: Path, options: Options, note: Note, nodes: pl.Series, schema: Schema | None, answers: Collection[str]
+) -> Features:
+    """`schema` is that of a trained model. The columns called `answers` hold labels, and are left out."""
+    kind = "matrix" if arrays.is_array_file(path) else "lists" if kind_of(path) == ".json" else "table"
+    if schema is not None and schema.kind != kind and not _is_numbered(schema, kind):
+        raise ValueError(f"{path} gives features as {KINDS[kind]}, but the model was trained on {KINDS[schema.kind]}")
+    if kind == "matrix":
+        return _from_array(path, options, schema)
+    if kind == "lists":
+        return _from_lists(path, note, schema)
+    return _from_table(read_table(path, note, nodes), options, note, nodes, schema, answers)
+
+
+KINDS = {"matrix": "a matrix", "lists": "lists of feature ids", "table": "a table"}
+
+
+def _is_numbered(schema: Schema, kind: str) -> bool:
+    """A matrix may stand in for a table of numbers, column by column."""
+    return kind == "matrix" and schema.kind == "table" and not any(schema.categories)
+
+
+def _from_array(path: Path, options: Options, schema: Schema | None) -> Features:
+    array = arrays.read_array(path, "features")
+    if array.ndim != 2 or array.dtype.kind not in "biuf" or not array.shape[1]:
+        raise ValueError(f"{path} must hold numbers of shape (nodes, features), not {array.dtype} {array.shape}")
+    if schema is not None and len(schema.names) != array.shape[1]:
+        raise ValueError(f"{path} has {array.shape[1]:,} features, but the model takes {len(schema.names):,}")
+    checks.fits_memory(256 * max(array.shape), f"{path}, of shape {array.shape},")
+    with np.errstate(over="ignore"):
+        values = sp.csr_array(array, dtype=np.float32) if sp.issparse(array) else array.astype(np.float32, copy=False)
+    stored = values.data if sp.issparse(values) else values.ravel()
+    faulty = np.flatnonzero(np.isinf(stored) if options.fill_missing else ~np.isfinite(stored))
+    if len(faulty):
+        at = faulty[0]
+        row = values.indptr.searchsorted(at, "right") - 1 if sp.issparse(values) else at // values.shape[1]
+        advice = "; pass --fill-missing to use the feature's mean" if np.isnan(stored[at]) else ""
+        raise ValueError(f"{path}, row {row} (counting from 0): a feature is {stored[at]}{advice}")
+    width = values.shape[1]
+    return Features(values, None, schema or Schema("matrix", list(map(str, range(width))), [None] * width))
+
+
+def _from_lists(path: Path, note: Note, schema: Schema | None) -> Features:
+    """``{"node": [feature ids]}``: each listed feature is 1."""
+    try:
+        # Pairs as a tuple, so that a repeated node is seen; numbers as written.
+        pairs = json.loads(read_text(path), object_pairs_hook=tuple, parse_int=str, parse_float=_no_fraction)
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise ValueError(f"{path} is not JSON: {error}") from None
+    except TypeError as error:
+        raise ValueError(f"{path}: {error}") from None
+    if not isinstance(pairs, tuple) or not pairs:
+        raise ValueError(f'{path} must look like {{"node id": [feature id, ...], ...}}')
+    for node, features in pairs:
+        if not isinstance(features, list) or not set(map(type, features)) <= {str}:
+            raise ValueError(f"{path}: node {node!r} must have a list of feature ids, each a whole number or a string")
+    ids = pl.Series([node for node, _ in pairs])
+    if ids.is_duplicated().any():
+        raise ValueError(f"{path}: node {ids.filter(ids.is_duplicated())[0]!r} is listed twice")
+    lengths = np.array([len(features) for _, features in pairs])
+    entries = pl.Series([feature for _, features in pairs for feature in features], dtype=pl.String)
+    names = in_order([entries]) if schema is None else pl.Series(schema.names, dtype=pl.String)
+    if not len(names):
+        raise ValueError(f"{path} lists no features")
+    if schema is None and len(lengths) > 9 and lengths.min() == lengths.max() > 2 * len(names):
+        raise ValueError(f"{path}: the lists look like values, not feature ids. Save values as a table or as .npy")
+    columns = positions(entries, names)
+    if (columns < 0).any():
+        unseen = entries.filter(columns < 0).unique(maintain_order=True)
+        note(f"{path}: feature ids that the model was not trained on are unused: {listed(unseen)}")
+    rows = np.repeat(np.arange(len(ids)), lengths)[columns >= 0]
+    present = sp.csr_array((np.ones(len(rows), bool), (rows, columns[columns >= 0])), shape=(len(ids), len(names)))
+    return Features(present.astype(np.float32), ids, Schema("lists", names.to_list(), [None] * len(names)))
+
+
+def _no_fraction(text: str) -> None:
+    raise TypeError(f"{text} is not a feature id. Save feature values as a table or as .npy")
+
+
+def _from_table(
+    table: Table, options: Options, note: Note, nodes: pl.Series, schema: Schema | None, answers: Collection[str]
+) -> Features:
+    id_column = table.id_column(options.id_column)
+    ids = table.distinct_ids(id_column)
+    if plain(ids[-1]) in ("total", "sum", "grandtotal") and ids[-1] not in nodes:
+        table.fail(-1, f"{ids[-1]!r} is in no edge, and looks like a row of totals. Remove it")
+    if schema is None:
+        ignored = {table.column(name, "--ignore-column") for name in options.ignore_column}
+        answered = {table.lookup(name) for name in answers} | {table.find(SPLIT_NAMES) if table.named else None}
+        if left_out := [column for column in table.columns if column in answered - {id_column}]:
+            note(f"{table.path}: columns {listed(left_out)} hold the labels or the split, and are not features")
+        skipped = {id_column, *ignored, *left_out}
+        schema = _schema_of(table, [column for column in table.columns if column not in skipped], note)
+
+    groups: dict[str, list[int]] = {}
+    for feature, name in enumerate(schema.names):
+        groups.setdefault(name, []).append(feature)
+    checks.fits_memory(8 * len(ids) * len(schema.names), f"{table.path}, with {len(schema.names):,} features,")
+    values = np.zeros((len(ids), len(schema.names)), np.float32, order="F")
+    known = set(table.columns)
+    for name, features in groups.items():
+        column = name if name in known else None if name.isdecimal() and table.named else table.lookup(name)
+        if column is None:
+            raise ValueError(f"{table.path} lacks the column {name!r}, which the model was trained on")
+        if schema.categories[features[0]] is None:
+            values[:, features[0]] = _numbers(table, column, options.fill_missing)
+            continue
+        cells = _categories(table, column)
+        found = positions(cells, pl.Series([schema.categories[feature] for feature in features]))
+        if len(unseen := cells.filter(found < 0).drop_nulls().unique(maintain_order=True)):
+            note(f"{table.path}: column {column!r} has values that the model was not trained on: {listed(unseen)}")
+        values[found >= 0, np.array(features)[found[found >= 0]]] = 1
+    return Features(np.ascontiguousarray(values), ids, schema)
+
+
+def _schema_of(table: Table, columns: list[str], note: Note) -> Schema:
+    pairs: list[tuple[str, str | None]] = []
+    unused = []
+    for column in sorted(columns, key=lambda name: (len(name), name.casefold())) if table.named else columns:
+        if table.cells[column].null_count() == table.cells.height:
+            unused.append(column)
+        elif _holds_numbers(table, column):
+            pairs.append((column, None))
+        else:
+            categories = _categories(table, column).drop_nulls().unique().sort()
+            if len(categories) > min(MOST_CATEGORIES, table.cells.height / 2):
+                unused.append(column)
+            else:
+                pairs += [(column, category) for category in categories]
+    if not pairs:
+        raise ValueError(f"{table.path} has no column of numbers or categories beside the ids: {listed(table.columns)}")
+    if unused:
+        note(f"{table.path}: unused columns, which are empty or hold free text: {listed(unused)}")
+    return Schema("table", [name for name, _ in pairs], [category for _, category in pairs])
+
+
+def _holds_numbers(table: Table, column: str) -> bool:
+    """Most cells begin like a number. The others are then faults to report, not categories."""
+    cells = table.cells[column]
+    if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
+        return True
+    sample = table.texts(column).drop_nulls().head(200)
+    sample = sample.filter(~sample.str.to_lowercase().is_in(NO_VALUE))
+    return 2 * sample.str.contains(r"^[-+(\p{Sc} ]*[.,]?\d").sum() >= len(sample)
+
+
+def _categories(table: Table, column: str) -> pl.Series:
+    return table.texts(column).str.normalize("NFKC").str.to_lowercase()
+
+
+def _numbers(table: Table, column: str, fill_missing: bool) -> np.ndarray:
+    values = table.numbers(column, "; pass --ignore-column to leave a column out")
+    table.refuse(values.abs() > FLOAT32_MAX, lambda row: f"{values[row]:g} in column {column!r} is too large")
+    if not fill_missing:
+        table.refuse(
+            values.is_null(), lambda row: f"no value in column {column!r}; pass --fill-missing to use its mean"
+        )
+    return values.to_numpy()

@@ -1,0 +1,41 @@
+"""Ids are names: text, compared exactly."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+
+def in_order(groups: Iterable[pl.Series]) -> pl.Series:
+    """The distinct ids, shortest first. Numbers count up, and no result depends on the order of a file's rows."""
+    ids = pl.concat([group.alias("id") for group in groups]).unique()
+    return ids.to_frame().sort(pl.col("id").str.len_bytes(), "id").to_series()
+
+
+def positions(wanted: pl.Series, ids: pl.Series) -> NDArray[np.int32]:
+    """Where each wanted id stands among the distinct `ids`, or -1."""
+    index = ids.alias("id").to_frame().with_row_index("position")
+    found = wanted.alias("id").to_frame().join(index, on="id", how="left", maintain_order="left")
+    return found["position"].cast(pl.Int32).fill_null(-1).to_numpy()
+
+
+def loosely(texts: pl.Series) -> pl.Series:
+    """Equal for the spellings that spreadsheets and typing confuse: 7, 007 and 7.0; Dog, dog and dog."""
+    folded = texts.str.normalize("NFKC").str.to_lowercase()
+    return folded.str.replace(r"^0*(\d+?)([.,]0*)?$", "${1}").str.strip_chars_end(".")
+
+
+def hint(missing: str, ids: pl.Series) -> str:
+    alike = ids.filter(loosely(ids) == loosely(pl.Series([missing]))[0])
+    return f" (there is {alike[0]!r}, and ids must match exactly)" if len(alike) else ""
+
+
+def find(wanted: pl.Series, ids: pl.Series, path: Path) -> NDArray[np.int32]:
+    """The positions of ids that must be among those read from `path`."""
+    found = positions(wanted, ids)
+    if (found < 0).any():
+        missing = wanted.filter(found < 0)[0]
+        raise ValueError(f"{path} has no node {missing!r}{hint(missing, ids)}")
+    return found

@@ -1,0 +1,248 @@
+"""A table from text or Parquet: where it starts, what its columns are called, and cells as ids or numbers."""
+
+import re
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NoReturn
+
+import polars as pl
+
+from pprgat.reading.text import LINE, NUMBER, kind_of, read_cells
+
+#: Takes what the user should know about how a file was read.
+Note = Callable[[str], None]
+
+ID_NAMES = {"id", "node", "nodeid", "nodes", "vertex", "vertexid"}
+SOURCE_NAMES = {"source", "src", "from", "sourceid", "srcid", "fromid", "fromnodeid", "id1", "node1", "nodeid1"}
+TARGET_NAMES = {"target", "dst", "to", "targetid", "dstid", "toid", "tonodeid", "id2", "node2", "nodeid2"}
+TARGET_NAMES |= {"dest", "destination"}
+WEIGHT_NAMES = {"weight", "weights", "edgeweight", "w", "score", "count", "value"}
+LABEL_NAMES = {"label", "labels", "class", "classes", "target"}
+SPLIT_NAMES = {"split", "set"}
+HEADINGS = ID_NAMES | SOURCE_NAMES | TARGET_NAMES | LABEL_NAMES | SPLIT_NAMES | {"weight"}
+NO_VALUE = "na", "n/a", "#n/a", "nan", "null", "none", "?"
+MOST_TITLE_ROWS = 20
+
+
+def plain(name: str) -> str:
+    """A column's name without letter case, spaces and punctuation."""
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+def listed(values: Collection[Any], most: int = 8) -> str:
+    shown = ", ".join(repr(value) for value, _ in zip(values, range(most), strict=False))
+    return shown + (f" and {len(values) - most:,} more" if len(values) > most else "")
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    #: The columns, which are called "1", "2", ... when `named` is false, and each row's `LINE`.
+    cells: pl.DataFrame
+    named: bool
+    #: None for Parquet.
+    separator: str | None
+
+    @property
+    def columns(self) -> list[str]:
+        return self.cells.columns[:-1]
+
+    def fail(self, row: int, problem: str) -> NoReturn:
+        raise ValueError(f"{self.path}, {'line' if self.separator else 'row'} {self.cells[LINE][row]}: {problem}")
+
+    def refuse(self, faulty: pl.Series, problem: Callable[[int], str]) -> None:
+        """Fail at the first faulty row."""
+        if faulty.any():
+            row, others = faulty.arg_true()[0], int(faulty.sum()) - 1
+            self.fail(row, problem(row) + (f" ({others:,} more like it)" if others else ""))
+
+    def only(self, rows: pl.Series) -> "Table":
+        return replace(self, cells=self.cells.filter(rows))
+
+    def find(self, names: Collection[str]) -> str | None:
+        return next((column for column in self.columns if plain(column) in names), None)
+
+    def lookup(self, name: str) -> str | None:
+        """The column with this name or, counting from 1, this number."""
+        if name in self.columns:
+            return name
+        numbered = self.columns[int(name) - 1] if name.isdecimal() and 0 < int(name) <= len(self.columns) else None
+        return next((column for column in self.columns if column.casefold() == name.casefold()), numbered)
+
+    def column(self, name: str, option: str) -> str:
+        found = self.lookup(name)
+        if found is None:
+            raise ValueError(f"{self.path} has no column {name!r} for {option}; it has {listed(self.columns, 20)}")
+        return found
+
+    def id_column(self, name: str | None) -> str:
+        """The files of one run may call it differently, so a usual name serves where `name` is absent."""
+        usual = self.find(ID_NAMES) if self.named else self.columns[0]
+        if name is None:
+            return usual or self.columns[0]
+        return self.lookup(name) or usual or self.column(name, "--id-column")
+
+    def texts(self, column: str) -> pl.Series:
+        values = self.cells[column]
+        if values.dtype.is_nested() or values.dtype == pl.Binary:
+            raise ValueError(f"{self.path}: column {column!r} holds {values.dtype}, where text or numbers are needed")
+        return values.cast(pl.String)
+
+    def ids(self, column: str) -> pl.Series:
+        ids = self.texts(column)
+        self.refuse(ids.is_null(), lambda row: f"no id in column {column!r}")
+        return ids
+
+    def distinct_ids(self, column: str) -> pl.Series:
+        ids = self.ids(column)
+        self.refuse(~ids.is_first_distinct(), lambda row: f"the id {ids[row]!r} in column {column!r} already has a row")
+        return ids
+
+    def numbers(self, column: str, advice: str = "") -> pl.Series:
+        """Finite float64 values, and null where a cell is empty or says that it has no value."""
+        cells = self.cells[column]
+        if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
+            values = cells.cast(pl.Float64).fill_nan(None)
+            absent = values.is_null()
+        else:
+            cells = self.texts(column)
+            values, absent = cells.cast(pl.Float64, strict=False), cells.is_null()
+            if values.null_count() > cells.null_count() or values.is_nan().any():
+                absent = absent | cells.str.to_lowercase().is_in(NO_VALUE)
+                values = self._without_decimal_commas(column, cells).cast(pl.Float64, strict=False).fill_nan(None)
+        self.refuse(
+            ~(absent | values.is_finite().fill_null(False)),
+            lambda row: f"{cells[row]!r} in column {column!r} is not a finite number{advice}",
+        )
+        return values
+
+    def _without_decimal_commas(self, column: str, cells: pl.Series) -> pl.Series:
+        commas = cells.str.contains(",", literal=True) & cells.str.contains(f"^{NUMBER}$")
+        thousands = cells.str.contains(r"^[-+]?[1-9]\d{0,2},\d{3}$")
+        if cells.str.contains(r"\d\.\d").any() or not (commas & ~thousands).any():
+            self.refuse(
+                commas,
+                lambda row: (
+                    f"the comma in {cells[row]!r}, column {column!r}, may mark decimals or thousands. "
+                    "Write numbers like 1234.5"
+                ),
+            )
+        return cells.str.replace(",", ".", literal=True)
+
+
+def read_table(path: Path, note: Note, nodes: pl.Series | None = None, header: bool | None = None) -> Table:
+    """Read a table whose rows belong to `nodes` or, without them, an edge list. `header` None means detect."""
+    if kind_of(path) in (".parquet", ".pq"):
+        return _read_parquet(path)
+    if kind_of(path) in (".xlsx", ".xls", ".ods", ".pkl", ".pickle", ".pt", ".zip", ".json"):
+        raise ValueError(f"{path}: {kind_of(path)} files are not read here. Save the table as CSV or Parquet")
+    cells, separator = read_cells(path)
+    table = _without_titles(_without_comments(Table(path, cells, False, separator), nodes), nodes, note)
+    filled = [column for column in table.columns if table.cells[column].null_count() < table.cells.height]
+    table = replace(table, cells=table.cells.select(*filled, LINE))
+    named = _has_header(table, nodes) if header is None else header
+    names = [str(number + 1) for number in range(len(filled))]
+    if named:
+        names = [name or f"column {number}" for name, number in zip(table.cells.row(0), names, strict=False)]
+        if len(set(names)) < len(names):
+            table.fail(0, f"two columns are called {next(name for name in names if names.count(name) > 1)!r}")
+        if table.cells.height == 1:
+            raise ValueError(f"{path} holds a header and no rows")
+        if not _headings(names) and header is None:
+            note(f"{path}: line {table.cells[LINE][0]} is taken as the header")
+    cells = table.cells.rename(dict(zip(filled, names, strict=True)))
+    table = Table(path, cells[int(named) :], named, separator)
+    if named:
+        again = (table.cells[names[0]] == names[0]) & (table.cells[names[-1]] == names[-1])
+        table.refuse(again.fill_null(False), lambda row: "the header appears again")
+    return table
+
+
+def _read_parquet(path: Path) -> Table:
+    try:
+        with path.open("rb") as file:
+            cells = pl.read_parquet(file)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise ValueError(f"{path} is not a readable Parquet file: {error}") from None
+    if cells.is_empty():
+        raise ValueError(f"{path} holds no rows")
+    return Table(path, cells.with_columns(pl.int_range(1, pl.len() + 1).alias(LINE)), True, None)
+
+
+def _headings(cells: Collection[str | None]) -> int:
+    """How many cells are usual names of columns."""
+    return sum(cell is not None and plain(cell) in HEADINGS for cell in cells)
+
+
+def _is_number(cell: str | None) -> bool:
+    return cell is not None and re.fullmatch(NUMBER, cell) is not None
+
+
+def _filled(row: tuple[Any, ...]) -> list[str]:
+    return [cell for cell in row[:-1] if cell is not None]
+
+
+def _without_comments(table: Table, nodes: pl.Series | None) -> Table:
+    """Rows that start like ``#word``: comments, a header, or ids such as hashtags."""
+    first = table.cells[table.columns[0]]
+    marked = (first.str.starts_with("#") | first.str.starts_with("%")).fill_null(False)
+    if not marked.any():
+        return table
+    elsewhere = table.cells[table.columns[min(1, len(table.columns) - 1)]] if nodes is None else nodes
+    if elsewhere.str.contains("^[#%]").any() or 2 * marked.sum() > len(marked):
+        return table
+    widths = table.cells.select(pl.sum_horizontal(pl.exclude(LINE).is_not_null())).to_series()
+    like_rows = marked & (widths == widths.filter(~marked).mode().max())
+    kept = ~marked
+    if like_rows[0] and _headings(_filled(table.cells.row(0))):
+        like_rows[0], kept[0] = False, True
+    table.refuse(like_rows, lambda row: f"{first[row]!r} may be an id or a comment. Put a space after a comment's mark")
+    return table.only(kept)
+
+
+def _without_titles(table: Table, nodes: pl.Series | None, note: Note) -> Table:
+    """Rows of words above a usual header, or above a table of another width."""
+    head = table.cells.head(MOST_TITLE_ROWS).rows()
+    rows = [_filled(row) for row in head]
+
+    def is_header(at: int) -> bool:
+        wider = all(len(above) < len(rows[at]) for above in rows[:at])
+        return _headings(rows[at]) >= (1 if wider else 2) and (at == 0 or _is_new(table, at))
+
+    def is_title(at: int) -> bool:
+        if head[at][0] is None or _headings(rows[at]) or len(rows[at]) == max(map(len, rows[at + 1 :])):
+            return False
+        return _is_number(rows[-1][0]) or (len(rows[at]) == 1 and " " in rows[at][0])
+
+    data = (at for at, row in enumerate(rows) if _is_number(row[0]) or (nodes is not None and row[0] in nodes))
+    limit = next(data, len(rows) - 1)
+    start = next(filter(is_header, range(limit)), None)
+    if start is None:
+        start = next((at for at in range(limit) if not is_title(at)), limit)
+    if start:
+        note(f"{table.path}: the text above line {table.cells[LINE][start]} is skipped as a title: {rows[0][0]!r}")
+    return replace(table, cells=table.cells[start:])
+
+
+def _is_new(table: Table, row: int) -> bool:
+    """Whether no word of this row appears further down, as an id or a class would."""
+    words = [cell for cell in _filled(table.cells.row(row)) if not _is_number(cell)]
+    below = table.cells[row + 1 :].select(table.columns[:8])
+    return not below.select(pl.any_horizontal(pl.all().is_in(words).any())).item()
+
+
+def _has_header(table: Table, nodes: pl.Series | None) -> bool:
+    first, rest = table.cells.row(0)[:-1], table.cells[1:1000]
+    if first[0] is None or _headings(first) > 1:  # pandas and R leave an index's name empty
+        return True
+    if nodes is not None and first[0] in nodes:
+        return False
+    counts_up = len(first) > 3 and first[1:] == tuple(map(str, range(len(first) - 1))) and not _is_number(first[0])
+    if counts_up or (_headings(first) and _is_new(table, 0) and (nodes is not None or not any(map(_is_number, first)))):
+        return True
+    if any(map(_is_number, first)) or not _is_new(table, 0):
+        return False
+    if nodes is not None or any(rest[column].str.contains(f"^{NUMBER}$").mean() == 1 for column in table.columns):
+        return True
+    table.fail(0, f"{listed(first)} may be column names or an edge. Pass --header or --no-header")

@@ -1,0 +1,60 @@
+"""Result tables, written atomically."""
+
+import gzip
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import scipy.sparse as sp
+
+from pprcore.files import atomic_path
+from pprcore.sparse import row_of_entries
+from pprgat.reading.text import kind_of
+
+TABLES = ".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet"
+# What no reader of tables takes for anything but the same whole number or the same text.
+PLAIN = r"^(0|[1-9]\d{0,14}|\pL(?s:.*))$"
+NOT_TEXT = ["na", "n/a", "nan", "null", "none", "true", "false", "inf"]
+
+
+def check_destination(path: Path, *inputs: Path | None, endings: tuple[str, ...] = TABLES) -> None:
+    """Refuse before the work is done."""
+    if not path.name.lower().endswith(endings):
+        raise ValueError(f"{path}: the name must end in one of {', '.join(endings)}")
+    if path.is_dir():
+        raise FileExistsError(f"{path} is a folder")
+    if path.exists() and any(given is not None and path.samefile(given) for given in inputs):
+        raise FileExistsError(f"{path} is one of the input files, and would be replaced")
+
+
+def needs_quotes(texts: pl.Series) -> bool:
+    """Whether some text, such as 007, NA or =A1, could be taken for a number, a gap, a formula or a comment."""
+    return not texts.str.contains(PLAIN).all() or texts.str.to_lowercase().is_in(NOT_TEXT).any()
+
+
+def write_table(table: pl.DataFrame, path: Path, quoted: bool) -> None:
+    with atomic_path(path) as draft:
+        if kind_of(path) == ".parquet":
+            table.write_parquet(draft)
+            return
+        separator = "\t" if kind_of(path) == ".tsv" else ","
+        with gzip.open(draft, "wb", 3) if path.suffix.lower() == ".gz" else draft.open("wb") as file:
+            file.write(separator.join(table.columns).encode() + b"\n")
+            file.flush()
+            style = "non_numeric" if quoted else "necessary"
+            table.write_csv(file, include_header=False, separator=separator, quote_style=style)  # type: ignore[call-overload]
+
+
+def write_ppr(ppr: sp.csr_array, sources: np.ndarray, ids: pl.Series, path: Path) -> None:
+    """A table with each source's highest score first, or a matrix for ``scipy.sparse.load_npz`` with its ids."""
+    if kind_of(path) == ".npz":
+        names = ids.to_numpy().astype(str)
+        matrix = {"data": ppr.data, "indices": ppr.indices, "indptr": ppr.indptr, "shape": ppr.shape}
+        with atomic_path(path) as draft, draft.open("wb") as file:
+            np.savez(file, format=b"csr", _is_array=True, ids=names, sources=names[sources], **matrix)
+        return
+    rows = row_of_entries(ppr.indptr)
+    # Scores are positive, so their bits sort as they do; one integer key sorts far faster than two columns.
+    order = np.argsort((rows.astype(np.int64) << 32) - ppr.data.view(np.int32), kind="stable")
+    table = {"source": ids.gather(sources[rows]), "target": ids.gather(ppr.indices[order]), "score": ppr.data[order]}
+    write_table(pl.DataFrame(table), path, needs_quotes(ids))
