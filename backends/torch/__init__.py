@@ -7,6 +7,7 @@ require("torch", extra="torch")
 from backends.torch.baselines import APPNP, MLP, PPRGo
 from backends.torch.layers import GATLayer, GATv2Layer, PPRGATLayer
 from backends.torch.models import GAT, PPRGAT
+from backends.torch.pyg import AddPPR, PPRGATConv
 from backends.torch.sparse import Neighbors, SparseMatrix
 
 __all__ = [
@@ -14,9 +15,11 @@ __all__ = [
     "GAT",
     "MLP",
     "PPRGAT",
+    "AddPPR",
     "GATLayer",
     "GATv2Layer",
     "Neighbors",
+    "PPRGATConv",
     "PPRGATLayer",
     "PPRGo",
     "SparseMatrix",
