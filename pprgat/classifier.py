@@ -140,7 +140,8 @@ class NodeClassifier:
         self.history_: list[dict[str, float]] = [check._asdict() for check in history]
         self.classes_, self.multi_label_, self.recipe_ = classes, codes.ndim > 1, recipe
         self.n_features_in_ = None if scaler is None else nodes.features.shape[1]
-        self.metadata_: dict[str, Any] = {}
+        adjacency = nodes.graph.adjacency()  # the command line must not make a directed graph undirected
+        self.metadata_: dict[str, Any] = {"options": {"directed": bool((adjacency != adjacency.T).nnz)}}
         self._scaler, self._seeds = scaler, known
         return self
 
@@ -180,8 +181,8 @@ class NodeClassifier:
     def explain(self, graph: Any, features: Any, node: Any, *, ids: Any = None) -> Any:
         """The `Explanation` of a node's prediction; for a list or an array of nodes, a list of them."""
         nodes, x, neighbors = self._prepare(graph, features, ids)
-        if not self.recipe_.has_attention:
-            raise ValueError(f"a model of architecture {self.recipe_.architecture!r} has no attention to explain")
+        if self.recipe_.architecture != "pprgat":
+            raise ValueError(f"a model of architecture {self.recipe_.architecture!r} has no PPR attention to show")
         several = isinstance(node, list | range) or getattr(node, "ndim", 0) > 0
         wanted = nodes.positions("node", node if several else [node.item() if hasattr(node, "item") else node])
         names, explanations = nodes.names(), []

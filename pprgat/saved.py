@@ -15,6 +15,9 @@ from pprcore.files import atomic_path
 
 FORMAT, VERSION, MANIFEST = "pprgat.NodeClassifier", 1, "model.json"
 WEIGHTS = r"^weights-[0-9a-f]{16}\.safetensors$"
+#: The settings that a format 1 model's outputs depend on.
+SETTINGS = {"architecture", "mode", "alpha", "eps", "k", "normalization", "v2", "prior", "hidden", "heads", "out_heads"}
+SETTINGS |= {"dense_layers", "attention_layers", "output_layers", "steps", "skip", "residual", "norm", "activation"}
 Part = TypeVar("Part", bound=BaseModel)
 
 
@@ -80,6 +83,8 @@ def read(folder: Path) -> tuple[Manifest, dict[str, np.ndarray]]:
     if version > VERSION:
         raise ValueError(f"{path} has format version {version}, and this release reads up to {VERSION}: upgrade pprgat")
     weights, manifest = folder / _parse(_Weights, text, path).weights, _parse(Manifest, text, path)
+    if lacking := SETTINGS - manifest.recipe.keys():
+        raise ValueError(f"{path} is damaged: its recipe lacks {', '.join(sorted(lacking))}")
     content = weights.read_bytes()
     if _name_of(content) != weights.name:
         raise ValueError(f"{weights} is damaged: its content does not match the checksum in its name")

@@ -32,7 +32,7 @@ def spread(graph: Graph, seeds: Sequence[NDArray[np.intp]], codes: NDArray[Any],
         near = far = step @ known
         for _ in range(STEPS - 1):
             far = step @ (known + far)
-        # A seed's own label would be no evidence, so only the shares among the labels around it count.
+        # Shares, so that the features look alike whether few nodes or all are labelled.
         shares = [mass[:, :-1] / np.maximum(mass[:, -1:], 1e-30) for mass in (near, far)]
         return 2 * np.column_stack([*shares, near[:, -1] > 0, degrees]).astype(np.float32)
 

@@ -63,7 +63,7 @@ def train(job: Job, reading: dict[str, Any], settings: dict[str, Any], seed: int
 
         plots.check_destination(job.plot)
 
-    data = read_graph(job.edges, features, labels, options, note=note)
+    data = _in_name_order(read_graph(job.edges, features, labels, options, note=note))
     tell(f"Read {data}")
     assert data.labels is not None
     codes, classes = data.labels, np.array(data.classes)
@@ -92,7 +92,7 @@ def train(job: Job, reading: dict[str, Any], settings: dict[str, Any], seed: int
     classifier.metadata_ = {
         "files": [None if path is None else _relative(path, job.out) for path in (job.edges, features)],
         "options": asdict(options),
-        "schema": None if data.schema is None else data.schema._asdict(),
+        "schema": None if data.schema is None or data.schema.kind == "matrix" else data.schema._asdict(),
     }
     probabilities = classifier.predict_proba(data.graph, data.features, ids=data.ids)
     classifier.save(job.out)
@@ -132,7 +132,7 @@ def reopen(
     try:
         trained = Options(**manifest.metadata.get("options", {}))
         schema = Schema(**manifest.metadata["schema"]) if manifest.metadata.get("schema") else None
-        recorded = [name and folder / name for name in manifest.metadata.get("files", [None, None])]
+        recorded = [name and (folder / name).resolve() for name in manifest.metadata.get("files", [None, None])]
     except TypeError as error:
         raise ValueError(f"{folder / saved.MANIFEST} is damaged: {error}") from None
     if edges is None:
@@ -142,7 +142,7 @@ def reopen(
     else:  # whether a file has a header is a fact of that file
         trained = replace(trained, header=None)
     if manifest.features is not None:
-        features = features or _bundled(edges, "features")
+        features, schema = features or _bundled(edges, "features"), schema or Schema.numbered(manifest.features)
     if (features is None) != (manifest.features is None):
         needed = "with features: pass" if features is None else "without features: leave out"
         raise ValueError(f"{folder} was trained {needed} --features")
@@ -174,6 +174,16 @@ def write_predictions(
         table = table.hstack(pl.DataFrame(probabilities, [f"p_{name}" for name in classifier.classes_], orient="row"))
     texts = pl.concat([data.ids, pl.Series(classifier.classes_.astype(str))])
     writing.write_table(table, path, writing.needs_quotes(texts))
+
+
+def _in_name_order(data: GraphData) -> GraphData:
+    """So that moving a table's columns does not change the model."""
+    if data.schema is None or data.schema.kind != "table":
+        return data
+    kind, names, categories = data.schema
+    order = sorted(range(len(names)), key=lambda feature: (len(names[feature]), names[feature].casefold()))
+    schema = Schema(kind, [names[feature] for feature in order], [categories[feature] for feature in order])
+    return replace(data, features=data.features[:, order], schema=schema)
 
 
 def _bundled(edges: Path, part: str) -> Path | None:

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from pprcore import Graph
 from pprgat.reading import arrays
-from pprgat.reading.ids import in_order, positions
+from pprgat.reading.ids import in_order, look_alikes, positions
 from pprgat.reading.options import Options
 from pprgat.reading.tables import SOURCE_NAMES, TARGET_NAMES, WEIGHT_NAMES, Note, Table, listed, read_table
 from pprgat.reading.text import kind_of
@@ -31,7 +31,11 @@ def read_edges(path: Path, options: Options, note: Note) -> Edges:
         table.fail(0, "an edge needs two ids, separated by a comma, a semicolon, a tab or spaces")
     source, target, weight = _columns(table, options.weight_column, note)
     sources, targets = table.ids(source), table.ids(target)
-    return _by_name(sources, targets, None if weight is None else _weights(table, weight))
+    edges = _by_name(sources, targets, None if weight is None else _weights(table, weight))
+    assert edges.ids is not None
+    if len(alike := look_alikes(edges.ids)):
+        note(f"{path}: ids that look alike are different nodes: {listed(alike, 4)}")
+    return edges
 
 
 def _columns(table: Table, weight: str | None, note: Note) -> tuple[str, str, str | None]:
@@ -41,7 +45,8 @@ def _columns(table: Table, weight: str | None, note: Note) -> tuple[str, str, st
     named_weight = weight or table.find(WEIGHT_NAMES)
     if source is None or target is None:
         ends = [column for column in table.columns if column != named_weight]
-        ends = ends if len(ends) > 1 else table.columns
+        if len(ends) < 2:
+            raise ValueError(f"{table.path} needs two columns of ids beside {named_weight!r}")
         if len(ends) > 2 and table.named and ends[0] == "column 1":  # an index, as pandas and R write it
             ends = ends[1:]
         if len(ends) > 2 and table.named:
@@ -98,9 +103,9 @@ def to_graph(path: Path, edges: Edges, own_ids: pl.Series, ids: pl.Series, direc
         rows, columns = renumbered[rows], renumbered[columns]
     matrix = sp.csr_array((edges.matrix.data, (rows, columns)), shape=(len(ids), len(ids)))
     if repeats := len(rows) - matrix.nnz:
-        note(f"{path}: {repeats:,} rows repeat an edge, and add to its weight")
+        note(f"{path}: rows that repeat an edge add to its weight: {repeats:,} of them")
     if zeros := np.count_nonzero(edges.matrix.data == 0):
-        note(f"{path}: {zeros:,} rows have weight 0, which is no edge")
+        note(f"{path}: rows of weight 0 are no edges: {zeros:,} of them")
     if directed:
         return Graph(matrix)
     reverse = matrix.T.tocsr()

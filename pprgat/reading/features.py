@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 import scipy.sparse as sp
 
 from pprcore import checks
@@ -16,6 +17,7 @@ from pprgat.reading.options import Options
 from pprgat.reading.tables import NO_VALUE, SPLIT_NAMES, Note, Table, listed, plain, read_table
 from pprgat.reading.text import kind_of, read_text
 
+KINDS = {"matrix": "a matrix", "lists": "lists of feature ids", "table": "a table"}
 MOST_CATEGORIES = 1000
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 
@@ -29,6 +31,10 @@ class Schema(NamedTuple):
     names: Sequence[str]
     #: For a column of text, one feature per category; None for a number.
     categories: Sequence[str | None]
+
+    @classmethod
+    def numbered(cls, width: int) -> "Schema":
+        return cls("matrix", list(map(str, range(width))), [None] * width)
 
 
 class Features(NamedTuple):
@@ -44,7 +50,11 @@ def read_features(
 ) -> Features:
     """`schema` is that of a trained model. The columns called `answers` hold labels, and are left out."""
     kind = "matrix" if arrays.is_array_file(path) else "lists" if kind_of(path) == ".json" else "table"
-    if schema is not None and schema.kind != kind and not _is_numbered(schema, kind):
+    if schema is not None and (schema.kind, kind) == ("matrix", "table"):  # without names, the order decides
+        features = read_features(path, options, note, nodes, None, answers)
+        _check_width(path, len(features.schema.names), schema)
+        return features
+    if schema is not None and schema.kind != kind:
         raise ValueError(f"{path} gives features as {KINDS[kind]}, but the model was trained on {KINDS[schema.kind]}")
     if kind == "matrix":
         return _from_array(path, options, schema)
@@ -53,20 +63,16 @@ def read_features(
     return _from_table(read_table(path, note, nodes), options, note, nodes, schema, answers)
 
 
-KINDS = {"matrix": "a matrix", "lists": "lists of feature ids", "table": "a table"}
-
-
-def _is_numbered(schema: Schema, kind: str) -> bool:
-    """A matrix may stand in for a table of numbers, column by column."""
-    return kind == "matrix" and schema.kind == "table" and not any(schema.categories)
+def _check_width(path: Path, width: int, schema: Schema | None) -> None:
+    if schema is not None and len(schema.names) != width:
+        raise ValueError(f"{path} has {width:,} features, but the model takes {len(schema.names):,}")
 
 
 def _from_array(path: Path, options: Options, schema: Schema | None) -> Features:
     array = arrays.read_array(path, "features")
     if array.ndim != 2 or array.dtype.kind not in "biuf" or not array.shape[1]:
         raise ValueError(f"{path} must hold numbers of shape (nodes, features), not {array.dtype} {array.shape}")
-    if schema is not None and len(schema.names) != array.shape[1]:
-        raise ValueError(f"{path} has {array.shape[1]:,} features, but the model takes {len(schema.names):,}")
+    _check_width(path, array.shape[1], schema)
     checks.fits_memory(256 * max(array.shape), f"{path}, of shape {array.shape},")
     with np.errstate(over="ignore"):
         values = sp.csr_array(array, dtype=np.float32) if sp.issparse(array) else array.astype(np.float32, copy=False)
@@ -77,8 +83,7 @@ def _from_array(path: Path, options: Options, schema: Schema | None) -> Features
         row = values.indptr.searchsorted(at, "right") - 1 if sp.issparse(values) else at // values.shape[1]
         advice = "; pass --fill-missing to use the feature's mean" if np.isnan(stored[at]) else ""
         raise ValueError(f"{path}, row {row} (counting from 0): a feature is {stored[at]}{advice}")
-    width = values.shape[1]
-    return Features(values, None, schema or Schema("matrix", list(map(str, range(width))), [None] * width))
+    return Features(values, None, Schema.numbered(values.shape[1]))
 
 
 def _from_lists(path: Path, note: Note, schema: Schema | None) -> Features:
@@ -125,18 +130,19 @@ def _from_table(
     ids = table.distinct_ids(id_column)
     if plain(ids[-1]) in ("total", "sum", "grandtotal") and ids[-1] not in nodes:
         table.fail(-1, f"{ids[-1]!r} is in no edge, and looks like a row of totals. Remove it")
+    clean = _clean_columns(table)
     if schema is None:
         ignored = {table.column(name, "--ignore-column") for name in options.ignore_column}
         answered = {table.lookup(name) for name in answers} | {table.find(SPLIT_NAMES) if table.named else None}
         if left_out := [column for column in table.columns if column in answered - {id_column}]:
             note(f"{table.path}: columns {listed(left_out)} hold the labels or the split, and are not features")
         skipped = {id_column, *ignored, *left_out}
-        schema = _schema_of(table, [column for column in table.columns if column not in skipped], note)
+        schema = _schema_of(table, [column for column in table.columns if column not in skipped], clean, note)
 
     groups: dict[str, list[int]] = {}
     for feature, name in enumerate(schema.names):
         groups.setdefault(name, []).append(feature)
-    checks.fits_memory(8 * len(ids) * len(schema.names), f"{table.path}, with {len(schema.names):,} features,")
+    checks.fits_memory(12 * len(ids) * len(schema.names), f"{table.path}, with {len(schema.names):,} features,")
     values = np.zeros((len(ids), len(schema.names)), np.float32, order="F")
     known = set(table.columns)
     for name, features in groups.items():
@@ -144,7 +150,7 @@ def _from_table(
         if column is None:
             raise ValueError(f"{table.path} lacks the column {name!r}, which the model was trained on")
         if schema.categories[features[0]] is None:
-            values[:, features[0]] = _numbers(table, column, options.fill_missing)
+            values[:, features[0]] = clean[column] if column in clean else _numbers(table, column, options.fill_missing)
             continue
         cells = _categories(table, column)
         found = positions(cells, pl.Series([schema.categories[feature] for feature in features]))
@@ -154,24 +160,34 @@ def _from_table(
     return Features(np.ascontiguousarray(values), ids, schema)
 
 
-def _schema_of(table: Table, columns: list[str], note: Note) -> Schema:
+def _clean_columns(table: Table) -> dict[str, np.ndarray]:
+    """The columns of finite numbers alone. One cast of them all is far faster than a look at each of thousands."""
+    castable = cs.string() | cs.numeric() | cs.boolean()
+    numbers = table.cells.select(castable.cast(pl.Float32, strict=False))
+    values = numbers.to_numpy()
+    return {name: values[:, at] for at, name in enumerate(numbers.columns) if np.isfinite(values[:, at]).all()}
+
+
+def _schema_of(table: Table, columns: list[str], clean: Collection[str], note: Note) -> Schema:
     pairs: list[tuple[str, str | None]] = []
     unused = []
-    for column in sorted(columns, key=lambda name: (len(name), name.casefold())) if table.named else columns:
-        if table.cells[column].null_count() == table.cells.height:
+    for column in columns:
+        if column in clean:
+            pairs.append((column, None))
+        elif table.cells[column].null_count() == table.cells.height:
             unused.append(column)
         elif _holds_numbers(table, column):
             pairs.append((column, None))
         else:
-            categories = _categories(table, column).drop_nulls().unique().sort()
-            if len(categories) > min(MOST_CATEGORIES, table.cells.height / 2):
+            categories = _categories(table, column).unique().sort()
+            if not 1 < len(categories) <= min(MOST_CATEGORIES, max(2, table.cells.height / 2)):
                 unused.append(column)
             else:
-                pairs += [(column, category) for category in categories]
+                pairs += [(column, category) for category in categories.drop_nulls()]
     if not pairs:
         raise ValueError(f"{table.path} has no column of numbers or categories beside the ids: {listed(table.columns)}")
     if unused:
-        note(f"{table.path}: unused columns, which are empty or hold free text: {listed(unused)}")
+        note(f"{table.path}: unused columns, which hold free text or never vary: {listed(unused)}")
     return Schema("table", [name for name, _ in pairs], [category for _, category in pairs])
 
 
@@ -186,7 +202,7 @@ def _holds_numbers(table: Table, column: str) -> bool:
 
 
 def _categories(table: Table, column: str) -> pl.Series:
-    return table.texts(column).str.normalize("NFKC").str.to_lowercase()
+    return table.texts(column).str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
 
 
 def _numbers(table: Table, column: str, fill_missing: bool) -> np.ndarray:

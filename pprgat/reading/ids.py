@@ -22,9 +22,19 @@ def positions(wanted: pl.Series, ids: pl.Series) -> NDArray[np.int32]:
 
 
 def loosely(texts: pl.Series) -> pl.Series:
-    """Equal for the spellings that spreadsheets and typing confuse: 7, 007 and 7.0; Dog, dog and dog."""
+    """Equal for the spellings that spreadsheets and typing confuse: 7, 007, 7.0 and 7E+00; Dog and dog."""
     folded = texts.str.normalize("NFKC").str.to_lowercase()
+    exponents = pl.select(pl.when(folded.str.contains(r"^[\d.]+e\+\d+$")).then(folded)).to_series()
+    folded = exponents.cast(pl.Float64, strict=False).cast(pl.String).fill_null(folded)
     return folded.str.replace(r"^0*(\d+?)([.,]0*)?$", "${1}").str.strip_chars_end(".")
+
+
+def look_alikes(ids: pl.Series) -> pl.Series:
+    """Among distinct ids, the first group that differ only in spelling."""
+    if ids.str.contains(r"^(0|[1-9][0-9]*)$").all():
+        return ids.clear()
+    loose = loosely(ids)
+    return ids.filter(loose.is_in(loose.filter(loose.is_duplicated()).head(1).implode()))
 
 
 def hint(missing: str, ids: pl.Series) -> str:

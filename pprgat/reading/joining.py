@@ -100,7 +100,7 @@ def read_graph(
         matrix = _in_node_order(Path(features), table, ids, options, note)
     if len(ids) > len(edge_ids):
         lone = ids.filter(positions(ids, edge_ids) < 0)
-        note(f"{len(lone):,} nodes are in no edge of {edges}: {listed(lone, 3)}")
+        note(f"{edges} has no edge at node {listed(lone, 3)}")
     graph = to_graph(edge_file, read, edge_ids, ids, options.directed, note)
     classes = given.classes if given else None
     return GraphData(ids, graph, options.directed, matrix, table.schema if table else None, codes, classes)
@@ -145,7 +145,7 @@ def _in_node_order(path: Path, features: Features, ids: pl.Series, options: Opti
     if not absent.any():
         return values
     missing = ids.filter(absent)
-    problem = f"{path} has no row for {len(missing):,} nodes, such as {missing[0]!r}"
+    problem = f"{path} has no row for node {listed(missing, 1)}"
     if (misspelled := hint(missing[0], features.ids)) or not options.fill_missing:
         advice = ". Pass --fill-missing to go on without them, or --id-column if the ids are in another column"
         raise ValueError(problem + (misspelled or advice))

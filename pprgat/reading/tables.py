@@ -113,14 +113,14 @@ class Table:
                 values = self._without_decimal_commas(column, cells).cast(pl.Float64, strict=False).fill_nan(None)
         self.refuse(
             ~(absent | values.is_finite().fill_null(False)),
-            lambda row: f"{cells[row]!r} in column {column!r} is not a finite number{advice}",
+            lambda row: f"{cells[row]!r} in column {column!r} is not a finite number like 1234.5{advice}",
         )
         return values
 
     def _without_decimal_commas(self, column: str, cells: pl.Series) -> pl.Series:
         commas = cells.str.contains(",", literal=True) & cells.str.contains(f"^{NUMBER}$")
         thousands = cells.str.contains(r"^[-+]?[1-9]\d{0,2},\d{3}$")
-        if cells.str.contains(r"\d\.\d").any() or not (commas & ~thousands).any():
+        if cells.str.contains(r"^[^,]*\.[^,]*$").any() or not (commas & ~thousands).any():
             self.refuse(
                 commas,
                 lambda row: (
@@ -234,12 +234,16 @@ def _is_new(table: Table, row: int) -> bool:
 
 def _has_header(table: Table, nodes: pl.Series | None) -> bool:
     first, rest = table.cells.row(0)[:-1], table.cells[1:1000]
-    if first[0] is None or _headings(first) > 1:  # pandas and R leave an index's name empty
+    counts_up = first[1:] == tuple(map(str, range(len(first) - 1))) and not _is_number(first[0])
+    if first[0] is None:  # pandas and R leave an index's name empty
+        return not any(map(_is_number, first)) or counts_up or (nodes is not None and len(first) > 2)
+    if _headings(first) > 1:
         return True
     if nodes is not None and first[0] in nodes:
         return False
-    counts_up = len(first) > 3 and first[1:] == tuple(map(str, range(len(first) - 1))) and not _is_number(first[0])
-    if counts_up or (_headings(first) and _is_new(table, 0) and (nodes is not None or not any(map(_is_number, first)))):
+    if (counts_up and len(first) > 3) or (nodes is not None and _headings(first[:1])):
+        return True
+    if _headings(first) and _is_new(table, 0) and (nodes is not None or not any(map(_is_number, first))):
         return True
     if any(map(_is_number, first)) or not _is_new(table, 0):
         return False

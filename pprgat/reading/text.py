@@ -19,7 +19,7 @@ LINE = "\0line"  # no cell holds a NUL, so no column can have this name
 OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 SEPARATORS = "\t", ";", ",", "|", " "
 SAMPLE_LINES, SAMPLE_CHARACTERS = 50, 2**22
-NUMBER = r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?"
+NUMBER = r"[-+]?(\d+(\.\d*|,\d+)?|\.\d+)([eE][-+]?\d+)?"
 # A mark that is joined to a word may be an id, such as a hashtag: `tables` decides those.
 COMMENT = r"(?m)^([#%]([ \t#%].*)?|```.*|sep=.)$"
 
@@ -72,7 +72,10 @@ def read_cells(path: Path) -> tuple[pl.DataFrame, str]:
         line = line + breaks.cum_sum() - breaks
     stripped = pl.all().str.strip_chars()
     cells = cells.select(pl.when(stripped != "").then(stripped).name.keep(), line.alias(LINE))
-    return cells.filter(pl.any_horizontal(pl.exclude(LINE).is_not_null())), separator
+    cells = cells.filter(pl.any_horizontal(pl.exclude(LINE).is_not_null()))
+    if cells.is_empty():
+        raise ValueError(f"{path} holds no rows")
+    return cells, separator
 
 
 def _replace(text: str, pattern: str, replacement: str) -> str:

@@ -1,0 +1,294 @@
+import gzip
+import json
+import re
+
+import numpy as np
+import polars as pl
+import pytest
+import scipy.io
+import scipy.sparse as sp
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pprgat.reading import Options, read_graph
+from pprgat.reading.labels import read_split
+
+EDGES = "source,target,weight\n007,1.0,1.5\nNA,=SUM(A1),2\n1.0,NA,6\n"
+FEATURES = "id,height,colour\nNA,3.25,blue\n007,1.5,red\n=SUM(A1),4,red\n1.0,-2,blue\n"
+LABELS = "id,label\n1.0,dog\n007,big cat\nNA,dog\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(edges, features=None, labels=None, schema=None, **options):
+        def as_file(name, content):
+            if not isinstance(content, str | bytes):
+                return content
+            path = tmp_path / (f"{name}.json" if content[:1] == "{" else f"{name}.csv")
+            path.write_bytes(content if isinstance(content, bytes) else content.encode())
+            return path
+
+        read.notes = []
+        files = map(as_file, ("edges", "features", "labels"), (edges, features, labels))
+        return read_graph(*files, Options(**options), schema, read.notes.append)
+
+    return read
+
+
+def edges_of(data):
+    matrix = data.graph.adjacency().tocoo()
+    return {(data.ids[int(i)], data.ids[int(j)]): w for i, j, w in zip(*matrix.coords, matrix.data, strict=True)}
+
+
+def labels_of(data):
+    if data.labels.ndim > 1:
+        rows = zip(data.ids, data.labels, strict=True)
+        return {node: {data.classes[i] for i in np.flatnonzero(row)} for node, row in rows if row[0] >= 0}
+    return {node: data.classes[code] for node, code in zip(data.ids, data.labels, strict=True) if code >= 0}
+
+
+def rows(text, change):
+    return "".join(change(line.split(",")) + "\n" for line in text.splitlines())
+
+
+RESAVINGS = {
+    "as it is": lambda text: text,
+    "semicolons": lambda text: text.replace(",", ";"),
+    "tabs": lambda text: text.replace(",", "\t"),
+    "bars": lambda text: text.replace(",", "|"),
+    "spaces and quotes": lambda text: rows(text, lambda cells: " ".join(f'"{cell}"' for cell in cells)),
+    "space after comma": lambda text: text.replace(",", ", "),
+    "byte-order mark": lambda text: "\ufeff" + text,
+    "CRLF": lambda text: text.replace("\n", "\r\n"),
+    "CR": lambda text: text.replace("\n", "\r"),
+    "quotes": lambda text: rows(text, lambda cells: ",".join(f'"{cell}"' for cell in cells)),
+    "blank rows": lambda text: "\n" + text.replace("\n", "\n  \n") + ",\n",
+    "comments": lambda text: "# it's \"odd, very\n% more\n" + text + "#end\n",
+    "title": lambda text: "My export\n\n" + text,
+    "padded title": lambda text: "Export,,\nMade on,Monday\n" + text,
+    "capitals": lambda text: text.split("\n")[0].upper() + text[text.index("\n") :],
+    "reversed columns": lambda text: rows(text, lambda cells: ",".join(cells[::-1])),
+    "trailing separator": lambda text: text.replace("\n", ",\n"),
+    "no header": lambda text: text[text.index("\n") + 1 :],
+    "decimal commas": lambda text: re.sub(r"\.(2?5)", r",\1", text.replace(",", ";")),
+}
+
+
+@pytest.mark.parametrize("resave", RESAVINGS.values(), ids=RESAVINGS)
+def test_resaved_files_give_the_same_values(read, resave):
+    data = read(*map(resave, (EDGES, FEATURES, LABELS)), directed=True)
+    assert data.ids.to_list() == ["NA", "007", "1.0", "=SUM(A1)"]
+    assert edges_of(data) == {("007", "1.0"): 1.5 / 6, ("NA", "=SUM(A1)"): 2 / 6, ("1.0", "NA"): 1}
+    columns = dict(zip(data.schema.categories, data.features.T.tolist(), strict=True))
+    assert columns == {None: [3.25, 1.5, -2, 4], "blue": [1, 0, 1, 0], "red": [0, 1, 0, 1]}
+    assert labels_of(data) == {"1.0": "dog", "007": "big cat", "NA": "dog"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1 2\n2 10\n",
+        "  1   2\n2\t10  \n",
+        "1, 2\n2, 10\n",
+        "from to\n1 2\n2 10\n",
+        "user,friend\n1,2\n2,10\n",
+        "#source,target\n1,2\n2,10\n",
+        "p tw 3 2\n1 2\n2 10\n",
+        ",a,b\n0,1,2\n1,2,10\n",
+        "sep=;\n1;2\n2;10\n",
+        "1 2 0,5\n2 10 0,5\n",
+        "1 2\n2 1\n10 2\n",
+    ],
+)
+def test_numbered_edge_lists(read, text):
+    data = read(text)
+    assert edges_of(data) == dict.fromkeys([("1", "2"), ("2", "1"), ("2", "10"), ("10", "2")], 1)
+    assert str(data) == "3 nodes, 2 edges, undirected, unweighted, no features"
+
+
+def test_repeated_rows_add_up_and_are_reported(read):
+    assert edges_of(read("0,1\n0,1\n0,2\n", directed=True)) == {("0", "1"): 1, ("0", "2"): 0.5}
+    assert "repeat an edge" in read.notes[0]
+
+
+def test_hashtags_and_look_alikes_are_nodes(read):
+    assert read("#a,#b\n#b,c\nc,#a\n").ids.to_list() == ["c", "#a", "#b"]
+    assert read("7,007\n7.0,8\n").graph.num_nodes == 4
+    assert "'7', '007', '7.0'" in read.notes[0]
+
+
+def test_an_unusual_first_row_of_names_needs_an_answer(read):
+    text = "user,friend\nann,bo\nbo,cy\n"
+    with pytest.raises(ValueError, match=r"line 1: .*--header or --no-header"):
+        read(text)
+    assert (len(read(text, header=True).ids), len(read(text, header=False).ids)) == (3, 5)
+    assert len(read("ann,class\nbo,ann\nid,cy\n").ids) == 5
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ([""], "edges.csv holds no rows"),
+        (["source,target\n"], "a header and no rows"),
+        (["1,2\n\n3\n"], "edges.csv, line 3: no id"),
+        ([",2\n1,3\n"], "line 1: no id"),
+        (["1,2\n" * 60 + "1,2,3\n"], "line 61: 3 cells"),
+        (['1,2\n"3,4\n5,6\n'], "line 2: a quotation mark"),
+        (['source,target\n"a\nb",c\nd,\n'], "line 4: no id"),
+        (["1,2,1\n2,3,-1\n"], "line 2: the weight -1 is negative"),
+        (["1,2,1\n2,3,NaN\n"], "line 2: no weight"),
+        (["1;2;1,500\n2;3;2\n"], "line 1: .* decimals or thousands"),
+        (["1 2 3 4\n"], "--weight-column"),
+        (["1,2\n#2,3\n3,4\n"], "line 2: '#2' may be an id or a comment"),
+        ([EDGES + EDGES], "line 5: the header appears again"),
+        (["1,2\né,3\n".encode("cp1252")], "line 2: not UTF-8"),
+        ([EDGES.encode("utf-16")], "not UTF-8"),
+        ([EDGES, FEATURES + "NA,1,red\n"], "features.csv, line 6: the id 'NA' .* already has a row"),
+        ([EDGES, FEATURES.replace("007", "7")], "no row for node '007' \\(there is '7'"),
+        ([EDGES, FEATURES.replace("1.5", "tall")], "line 3: 'tall' in column 'height'"),
+        ([EDGES, FEATURES.replace("1.5", "")], "line 3: .*--fill-missing"),
+        ([EDGES, FEATURES.replace("1.5", "1e300")], "line 3: .*too large"),
+        ([EDGES, FEATURES + "Total,9,\n"], "line 6: .*totals"),
+        ([EDGES, '{"NA": [1], "NA": [2]}'], "'NA' is listed twice"),
+        ([EDGES, '{"NA": [0.5]}'], "0.5 is not a feature id"),
+        ([EDGES, FEATURES, LABELS + "zed,dog\n"], "labels.csv: 1 of 4 ids .*'zed'"),
+        ([EDGES, None, LABELS.replace("1.0", "1")], "there is '1.0'"),
+        ([EDGES, None, LABELS + "NA,big cat\n"], "line 5: 'NA' gets a second label"),
+        ([EDGES, None, LABELS + "=SUM(A1),Dog\n"], "line 5: .*spelling"),
+        ([EDGES, None, LABELS + "=SUM(A1),NA\n"], "line 5: .*--unlabelled"),
+        ([EDGES, None, "id,a,b\nNA,x,y\n007,y,x\n"], "--label-column"),
+    ],
+)
+def test_faults_name_the_file_the_place_and_the_cause(read, files, message):
+    with pytest.raises(ValueError, match=message):
+        read(*files)
+
+
+@given(
+    st.lists(st.sampled_from([*'12a,,;\t \n\n"#.', "id", "label", "source", "target"]), max_size=30).map("".join),
+    st.integers(0, 2),
+)
+def test_any_text_is_read_or_refused_by_name(tmp_path, text, position):
+    files = [tmp_path / "edges.csv", None, None]
+    files[0].write_text("1,2\n2,a\n")
+    files[position] = tmp_path / "any.csv"
+    files[position].write_text(text)
+    try:
+        outcome = len(read_graph(*files, note=lambda message: None).ids) > 0
+    except ValueError as error:
+        outcome = "any.csv" in str(error)
+    assert outcome
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("id,tags\n007,a|b\nNA,b\n1.0,\n", {}),
+        ('id,tags\n007,"a, b"\nNA,b\n', {"multi_label": True}),
+        ("id,label\n007,a\nNA,b\n007,b\n", {"multi_label": True}),
+        ("id,a,b\n007,1,1\nNA,0,1\n1.0,,\n", {}),
+        ("name,key,a,b,c\nx,007,1,1,7\ny,NA,0,1,8\n", {"id_column": "KEY", "label_column": ("a", "b")}),
+    ],
+)
+def test_several_labels(read, text, options):
+    assert labels_of(read(EDGES, None, text, **options)) == {"007": {"a", "b"}, "NA": {"b"}}
+
+
+def test_a_column_may_have_the_name_of_a_node(read):
+    assert labels_of(read("1,2\n2,b\n", None, "id,a,b\n1,1,1\nb,0,1\n")) == {"1": {"a", "b"}, "b": {"b"}}
+
+
+def test_placeholders_for_no_label(read):
+    text = "id,label\n007,NA\nNA,EU\n1.0,-1\n"
+    assert labels_of(read(EDGES, None, text, unlabelled=("NA", "-1"))) == {"NA": "EU"}
+    assert labels_of(read(EDGES, None, text, unlabelled=("",))) == {"007": "NA", "NA": "EU", "1.0": "-1"}
+
+
+def test_labels_in_the_feature_table_are_not_features(read):
+    table = "id,x,label,split\n1,5,0,train\n2,6,1,Test\n3,7,1,\n"
+    data = read("1,2\n2,3\n", table, table)
+    assert data.features.tolist() == [[5], [6], [7]]
+
+
+def test_a_split_table(read, tmp_path):
+    (tmp_path / "split.csv").write_text("id,split\n2,Test\n1,train\n3,valid\n")
+    ids = read("1,2\n3,4\n").ids
+    assert read_split(tmp_path / "split.csv", ids, Options(), 0, print).tolist() == [0, 2, 1, -1]
+
+
+def test_new_files_are_read_in_the_trained_order(read):
+    schema = read(EDGES, FEATURES).schema
+    data = read("1,2\n", "COLOUR,id,extra,height\ngreen,1,9,5\nRed,2,9,6\n", schema=schema)
+    assert data.features.tolist() == [[5, 0, 0], [6, 0, 1]]
+    assert "'green'" in read.notes[0]
+    schema = read("1,2\n", json.dumps({"1": [10, 2, 2], "2": []})).schema
+    data = read("1,2\n", json.dumps({"2": [10], "1": [5], "3": [2]}), schema=schema)
+    assert data.features.toarray().tolist() == [[0, 0], [0, 1], [1, 0]]
+
+
+def test_missing_features_can_be_let_through(read):
+    data = read("1,2\n2,3\n", "id,x\n1,n/a\n2,4\n", fill_missing=True)
+    np.testing.assert_array_equal(data.features, [[np.nan], [4], [np.nan]])
+
+
+def test_binary_formats_agree(read, tmp_path):
+    pairs, x, y = np.array([[0, 1], [1, 2], [3, 1]]), np.arange(8.0).reshape(4, 2), np.array([0, 1, -1, 1])
+    matrix, sparse_x = sp.csr_array((np.ones(3), pairs.T), shape=(4, 4)), sp.csr_array(x)
+    for name, array in {"edges": pairs.T, "x": x, "y": y}.items():
+        np.save(tmp_path / name, array)
+    sp.save_npz(tmp_path / "scipy.npz", matrix)
+    scipy.io.mmwrite(tmp_path / "edges.mtx", matrix)
+    (tmp_path / "edges.TXT.gz").write_bytes(gzip.compress(b"0 1\n1 2\n3 1\n"))
+    pl.DataFrame({"to": pairs[:, 1], "from": pairs[:, 0]}).write_parquet(tmp_path / "edges.parquet")
+    pl.DataFrame({"a": x[:, 0], "id": range(4), "b": x[:, 1]})[::-1].write_parquet(tmp_path / "x.parquet")
+    np.savez(tmp_path / "listed.npz", edges=pairs, node_features=x, node_labels=y)
+    parts = {"adj": matrix, "attr": sparse_x}
+    keys = "data", "indices", "indptr", "shape"
+    csr = {f"{name}_{key}": getattr(part, key) for name, part in parts.items() for key in keys}
+    np.savez(tmp_path / "csr.npz", labels=y, metadata=np.array({}), **csr)
+    for names in [
+        ("edges.npy", "x.npy", "y.npy"),
+        ("scipy.npz", "x.parquet", "y.npy"),
+        ("edges.mtx", "x.parquet", "y.npy"),
+        ("edges.TXT.gz", "x.npy", "y.npy"),
+        ("edges.parquet", "x.parquet", "y.npy"),
+        ("listed.npz",) * 3,
+        ("csr.npz",) * 3,
+    ]:
+        data = read(*(tmp_path / name for name in names), directed=True)
+        assert set(edges_of(data)) == {("0", "1"), ("1", "2"), ("3", "1")}, names
+        np.testing.assert_array_equal(sp.csr_array(data.features).toarray(), x)
+        assert labels_of(data) == {"0": "0", "1": "1", "3": "1"}
+
+
+def test_an_array_is_numbered_as_the_other_files_are(read, tmp_path):
+    np.save(tmp_path / "x.npy", np.array([[5.0], [6.0], [7.0]]))
+    assert read("1,3\n", tmp_path / "x.npy").ids.to_list() == ["1", "2", "3"]
+    with pytest.raises(ValueError, match="--first-id"):
+        read("1,2\n", tmp_path / "x.npy")
+    assert read("1,2\n", tmp_path / "x.npy", first_id=0).ids.to_list() == ["0", "1", "2"]
+
+
+def test_pickles_and_corrupt_arrays_are_refused(read, tmp_path):
+    np.save(tmp_path / "objects.npy", np.array([{}, {}]))
+    np.savez(tmp_path / "outside.npz", adj_data=[1], adj_indices=[9], adj_indptr=[0, 1, 1], adj_shape=[2, 2])
+    for name in ("cut.npz", "cut.parquet", "cut.mtx", "cut.csv.gz"):
+        (tmp_path / name).write_bytes(b"PK\x03\x04 not whole")
+    for path in sorted(tmp_path.iterdir()):
+        with pytest.raises(ValueError, match=path.name):
+            read(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "directed", "nodes", "sinks"),
+    [
+        ("email-Enron.txt.gz", False, 36_692, 0),
+        ("wiki-Vote.txt", True, 7_115, 1_005),
+        ("web-NotreDame.txt.gz", True, 325_729, 187_788),
+        ("higgs-mention_network.edgelist", True, 116_408, None),
+    ],
+)
+def test_published_graphs_have_their_published_counts(read, data_folder, name, directed, nodes, sinks):
+    graph = read(data_folder / "graphs" / name, directed=directed).graph
+    assert (graph.num_nodes, graph.weights is not None) == (nodes, "higgs" in name)
+    assert sinks in (None, np.count_nonzero(np.diff(graph.indptr) == 0))
