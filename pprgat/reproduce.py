@@ -3,6 +3,7 @@
 import hashlib
 import json
 import multiprocessing
+import time
 from collections.abc import Generator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from contextlib import closing
@@ -32,9 +33,10 @@ load_dataset = cache(datasets.load)
 def run_cells(cells: Sequence[Cell], folder: Path, jobs: int) -> dict[Cell, list[Run]]:
     """Do the runs that `folder` lacks, `jobs` at a time on one thread each, and return all."""
     paths = {(cell, seed): _path(folder, cell, seed) for cell in cells for seed in cell.seeds}
-    missing = [(cell, seed, path) for (cell, seed), path in paths.items() if not path.exists()]
-    with progress_bar("runs", len(paths), shown=True) as advance, closing(_run_all(missing, jobs)) as finished:
-        advance(len(paths) - len(missing))
+    distinct = {path: (cell, seed, path) for (cell, seed), path in paths.items()}  # equal recipes share their runs
+    missing = [arguments for path, arguments in distinct.items() if not path.exists()]
+    with progress_bar("runs", len(distinct), shown=True) as advance, closing(_run_all(missing, jobs)) as finished:
+        advance(len(distinct) - len(missing))
         for note in finished:
             advance(1, note)
     return {cell: [_read(paths[cell, seed]) for seed in cell.seeds] for cell in cells}
@@ -43,13 +45,13 @@ def run_cells(cells: Sequence[Cell], folder: Path, jobs: int) -> dict[Cell, list
 def _path(folder: Path, cell: Cell, seed: int) -> Path:
     """Named by the recipe and by which copy of the data it read, so that a change never meets an old result."""
     identity = cell.recipe.model_dump_json() + load_dataset(cell.dataset).caveat
-    return folder / cell.dataset / f"{cell.label}-{hashlib.sha256(identity.encode()).hexdigest()[:10]}-{seed}.json"
+    return folder / cell.dataset / f"{hashlib.sha256(identity.encode()).hexdigest()[:12]}-{seed}.json"
 
 
 def _read(path: Path) -> Run:
     try:
-        return Run(**json.loads(path.read_text()))
-    except (ValueError, TypeError) as error:
+        return Run(**json.loads(path.read_text())["run"])
+    except (ValueError, TypeError, KeyError) as error:
         raise ValueError(f"{path} is damaged ({error}); delete it to repeat that run") from None
 
 
@@ -70,11 +72,12 @@ def _start_worker() -> None:
 
 @lru_cache(maxsize=1)
 def _experiment(dataset: str, recipe: Recipe) -> Experiment:
-    return Experiment(load_dataset(dataset), recipe)
+    # Processor time, so that jobs which share the cores are not charged for each other.
+    return Experiment(load_dataset(dataset), recipe, clock=time.process_time)
 
 
 def _run(cell: Cell, seed: int, path: Path) -> str:
     run = _experiment(cell.dataset, cell.recipe).run(seed)
     with atomic_path(path) as draft:
-        draft.write_text(json.dumps(run._asdict()))
+        draft.write_text(json.dumps({"model": cell.label, "run": run._asdict()}))
     return f"{cell.label} on {cell.dataset}"

@@ -35,7 +35,7 @@ def mean_and_spread(runs: Sequence[Run]) -> str:
 
 
 def table(results: Results) -> str:
-    """Markdown: per data set, the test score, the paper's figure and the seconds per run."""
+    """Markdown: per data set, the test score, the paper's figure and the CPU seconds per run."""
     seeds = {cell.dataset: cell.seeds for cell in results}
     rows: dict[str, list[str]] = {cell.label: [cell.label] for cell in results}
     for cell, runs in results.items():
@@ -80,7 +80,7 @@ def plot(results: Results, path: Path) -> None:
         panel.set(
             title=name + (f" ({hidden} below the axis)" if hidden else ""),
             xscale="log",
-            xlabel="seconds per run",
+            xlabel="CPU seconds per run",
             ylabel=f"test {load_dataset(name).metric}, %",
             ylim=(min(shown) - 0.5, max(shown) + 0.5),
         )

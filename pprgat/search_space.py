@@ -84,7 +84,7 @@ def _ppi(draw: Draw, architecture: str, plus: bool) -> None:
     draw.between("weight_decay", 0.01, 0.3)
     draw.among("output_layers", 1, 2)
     if plus:
-        draw.settings |= {"attention_layers": 4, "epochs": 30, "dropout": 0.1}
+        draw.settings |= {"v2": True, "epochs": 25}
         if architecture == "pprgat":
             draw.among("mode", "local", "union")
 
