@@ -8,10 +8,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from backends.torch import training
-from backends.torch.devices import choose_device
-from backends.torch.training import Check, Inputs, Objective
+from backends.torch.devices import choose_device, seeded
+from backends.torch.training import Inputs, Objective
 from pprcore.batches import Batch, receptive_field
 from pprcore.progress import progress_bar
+from pprcore.schedule import Check
 from pprgat.recipe import Recipe
 from pprgat.torch_trainer import build_model, schedule_of
 
@@ -51,11 +52,10 @@ def train(
 
     batches = [inputs(*lesson) for lesson in lessons]
     with (
-        torch.random.fork_rng(devices=[where] if where.type == "cuda" else []),
+        seeded(seed, where),
         torch.enable_grad(),
         progress_bar("Training", recipe.epochs, progress) as advance,
     ):
-        torch.manual_seed(seed)
         model = build_model(recipe, validation[0].shape[1], len(weights)).to(where)
         history = training.fit(
             model,

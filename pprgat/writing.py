@@ -1,6 +1,7 @@
 """Result tables, written atomically."""
 
 import gzip
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,8 @@ from pprcore.files import atomic_path
 from pprcore.sparse import row_of_entries
 from pprgat.reading.text import kind_of
 
-TABLES = ".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet"
+TABLES = ".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".xlsx"
+SHEET_ROWS, SHEET_COLUMNS = 2**20 - 1, 2**14
 # What no reader of tables takes for anything but the same whole number or the same text.
 PLAIN = r"^(0|[1-9]\d{0,14}|\pL(?s:.*))$"
 NOT_TEXT = ["na", "n/a", "nan", "null", "none", "true", "false", "inf"]
@@ -37,12 +39,28 @@ def write_table(table: pl.DataFrame, path: Path, quoted: bool) -> None:
         if kind_of(path) == ".parquet":
             table.write_parquet(draft)
             return
+        if kind_of(path) == ".xlsx":
+            _write_sheet(table, path, draft)
+            return
         separator = "\t" if kind_of(path) == ".tsv" else ","
         with gzip.open(draft, "wb", 3) if path.suffix.lower() == ".gz" else draft.open("wb") as file:
-            file.write(separator.join(table.columns).encode() + b"\n")
+            file.write(table.clear().write_csv(separator=separator).encode())
             file.flush()
             style = "non_numeric" if quoted else "necessary"
             table.write_csv(file, include_header=False, separator=separator, quote_style=style)  # type: ignore[call-overload]
+
+
+def _write_sheet(table: pl.DataFrame, path: Path, draft: Path) -> None:
+    """Cells have types here, so a spreadsheet never runs or converts an id."""
+    from xlsxwriter import Workbook
+
+    if table.height > SHEET_ROWS or table.width > SHEET_COLUMNS:
+        raise ValueError(f"{path}: {table.height:,} rows of {table.width:,} columns do not fit a sheet; use .parquet")
+    with Workbook(draft, {"constant_memory": True}) as book:
+        sheet = book.add_worksheet()
+        sheet.add_write_handler(str, type(sheet).write_string)  # or =A1 would become a formula
+        for number, row in enumerate(chain([table.columns], table.iter_rows())):
+            sheet.write_row(number, 0, row)
 
 
 def write_ppr(ppr: sp.csr_array, sources: np.ndarray, ids: pl.Series, path: Path) -> None:

@@ -1,4 +1,7 @@
-"""Choosing where to compute."""
+"""Choosing where to compute, and seeding it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
@@ -12,3 +15,11 @@ def choose_device(device: torch.device | str = "auto") -> torch.device:
     except (RuntimeError, AssertionError, ImportError) as error:
         raise ValueError(f"device {str(device)!r} is not available: {str(error).splitlines()[0]}") from None
     return torch.device(device)
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed torch inside the block, and leave the caller's random state as it was."""
+    with torch.random.fork_rng(devices=range(torch.cuda.device_count()) if device.type == "cuda" else []):
+        torch.manual_seed(seed)
+        yield

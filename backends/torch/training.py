@@ -15,7 +15,7 @@ from backends.torch.functional import Features
 from backends.torch.linear import first_rows
 from backends.torch.sparse import Neighbors, SparseMatrix
 from pprcore.batches import Batch
-from pprcore.schedule import Check, annealing, average_decay, best, record, stalled  # noqa: F401
+from pprcore.schedule import Check, annealing, average_decay, record, stalled
 from pprcore.scores import score
 
 

@@ -2,7 +2,6 @@
 
 import os
 import time
-import tomllib
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,7 +12,7 @@ import polars as pl
 from pprcore import checks
 from pprcore.scores import score
 from pprgat import labels as labelling
-from pprgat import saved, writing
+from pprgat import recipe, saved, writing
 from pprgat.cli.options import note, tell
 from pprgat.names import MODELS
 from pprgat.reading import GraphData, Options, Schema, arrays, read_graph
@@ -40,11 +39,7 @@ class Job:
 
 
 def settings_of(model: str, recipe_file: Path | None) -> dict[str, Any]:
-    settings = MODELS[checks.choice("the model", model, MODELS)]
-    try:
-        return settings | (tomllib.loads(recipe_file.read_text(encoding="utf-8-sig")) if recipe_file else {})
-    except ValueError as error:
-        raise ValueError(f"{recipe_file} is not a UTF-8 TOML file: {error}") from None
+    return MODELS[checks.choice("the model", model, MODELS)] | recipe.read_file(recipe_file)
 
 
 def train(job: Job, reading: dict[str, Any], settings: dict[str, Any], seed: int, device: str) -> dict[str, Any]:

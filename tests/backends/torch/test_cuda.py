@@ -15,6 +15,7 @@ from torch.utils._pytree import tree_leaves
 from backends.torch import APPNP, PPRGAT, Neighbors, SparseMatrix, functional, hashing, ops, portable, training
 from backends.torch.cuda_graphs import replayable
 from pprcore import ppr_neighbors
+from pprcore.schedule import best
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 each_kernel = pytest.mark.parametrize("kernel", ["triton", "portable"])
@@ -170,4 +171,4 @@ def test_the_training_loop_learns(kernel, mixed_precision):
     batches = [training.Inputs(FEATURES.to("cuda"), [NEIGHBORS.to("cuda")] * 2, LABELS.cuda())]
     model = make_model(kernel=kernel, skip=True, input_dropout=0.1).cuda()
     schedule = training.Schedule(epochs=60, mixed_precision=mixed_precision)
-    assert training.best(training.fit(model, lambda epoch: batches, batches, schedule)).val_score > 0.7
+    assert best(training.fit(model, lambda epoch: batches, batches, schedule)).val_score > 0.7
