@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Collection
+from functools import cache
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -42,6 +44,7 @@ def array(name: str, value: Any) -> NDArray[Any]:
     """A NumPy view of an array, a sequence or a framework's tensor on any device."""
     if hasattr(value, "detach"):
         value = value.detach().cpu()
+        value = value.float() if str(value.dtype) == "torch.bfloat16" else value  # NumPy has no bfloat16
     try:
         return np.asarray(value)
     except (TypeError, ValueError) as error:
@@ -67,8 +70,12 @@ def nodes(name: str, value: Any, num_nodes: int) -> NDArray[np.int32]:
     return ids.astype(np.int32)
 
 
+@cache
 def memory_bytes() -> int:
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    """The machine's memory, or a container's limit if that is lower."""
+    physical, cgroup = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), Path("/sys/fs/cgroup/memory.max")
+    limit = cgroup.read_text().strip() if cgroup.is_file() else "max"
+    return min(physical, int(limit)) if limit.isdigit() else physical
 
 
 def fits_memory(size: float, what: str) -> None:

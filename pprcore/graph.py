@@ -167,7 +167,7 @@ def _from_networkx(graph: Any) -> sp.coo_array:
         for target, data in neighbors.items():
             for edge in data.values() if graph.is_multigraph() else (data,):
                 weight = edge.get("weight", 1)
-                if isinstance(weight, str | None) or not 0 <= weight < np.inf:
+                if isinstance(weight, str | list | tuple | dict | None) or not 0 <= weight < np.inf:
                     raise _bad_weight(repr(source), repr(target), repr(weight))
                 sources.append(position[source])
                 targets.append(position[target])

@@ -1,5 +1,6 @@
 """Reading SciPy matrices whose arrays may be corrupt, which SciPy's own routines would crash on."""
 
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,10 @@ def check_structure(name: str, matrix: Any) -> None:
             raise ValueError(f"{name} is corrupt: its rows, columns and values differ in length")
         checks.in_range(name, matrix.row, rows)
         checks.in_range(name, matrix.col, columns)
+    elif matrix.format == "lil":
+        if len(matrix.rows) != rows or list(map(len, matrix.rows)) != list(map(len, matrix.data)):
+            raise ValueError(f"{name} is corrupt: its rows and values differ in length")
+        checks.in_range(name, np.fromiter(chain.from_iterable(matrix.rows), np.int64), columns)
     elif matrix.format in ("csr", "csc", "bsr"):
         if matrix.format == "bsr":
             rows, columns = rows // matrix.blocksize[0], columns // matrix.blocksize[1]

@@ -5,9 +5,10 @@ import json
 import multiprocessing
 import time
 from collections.abc import Generator, Sequence
-from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from contextlib import closing
 from functools import cache, lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,12 +31,15 @@ class Cell(NamedTuple):
 load_dataset = cache(datasets.load)
 
 
-def run_cells(cells: Sequence[Cell], folder: Path, jobs: int) -> dict[Cell, list[Run]]:
+def run_cells(cells: Sequence[Cell], folder: Path, jobs: int, device: str = "cpu") -> dict[Cell, list[Run]]:
     """Do the runs that `folder` lacks, `jobs` at a time on one thread each, and return all."""
     paths = {(cell, seed): _path(folder, cell, seed) for cell in cells for seed in cell.seeds}
     distinct = {path: (cell, seed, path) for (cell, seed), path in paths.items()}  # equal recipes share their runs
     missing = [arguments for path, arguments in distinct.items() if not path.exists()]
-    with progress_bar("runs", len(distinct), shown=True) as advance, closing(_run_all(missing, jobs)) as finished:
+    with (
+        progress_bar("runs", len(distinct), shown=True) as advance,
+        closing(_run_all(missing, jobs, device)) as finished,
+    ):
         advance(len(distinct) - len(missing))
         for note in finished:
             advance(1, note)
@@ -55,13 +59,13 @@ def _read(path: Path) -> Run:
         raise ValueError(f"{path} is damaged ({error}); delete it to repeat that run") from None
 
 
-def _run_all(missing: Sequence[tuple[Cell, int, Path]], jobs: int) -> Generator[str, None, None]:
-    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _start_worker)
-    try:
-        for future in as_completed([pool.submit(_run, *arguments) for arguments in missing]):
-            yield future.result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+def _run_all(missing: Sequence[tuple[Cell, int, Path]], jobs: int, device: str) -> Generator[str, None, None]:
+    """No run waits in the pool's queue, where Ctrl-C could not cancel it."""
+    waiting, running = iter(missing), set[Future[str]]()
+    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _start_worker) as pool:
+        while running := running | {pool.submit(_run, *run, device) for run in islice(waiting, jobs - len(running))}:
+            done, running = wait(running, return_when=FIRST_COMPLETED)
+            yield from (future.result() for future in done)
 
 
 def _start_worker() -> None:
@@ -71,13 +75,13 @@ def _start_worker() -> None:
 
 
 @lru_cache(maxsize=1)
-def _experiment(dataset: str, recipe: Recipe) -> Experiment:
+def _experiment(dataset: str, recipe: Recipe, device: str) -> Experiment:
     # Processor time, so that jobs which share the cores are not charged for each other.
-    return Experiment(load_dataset(dataset), recipe, clock=time.process_time)
+    return Experiment(load_dataset(dataset), recipe, device=device, clock=time.process_time)
 
 
-def _run(cell: Cell, seed: int, path: Path) -> str:
-    run = _experiment(cell.dataset, cell.recipe).run(seed)
+def _run(cell: Cell, seed: int, path: Path, device: str) -> str:
+    run = _experiment(cell.dataset, cell.recipe, device).run(seed)
     with atomic_path(path) as draft:
         draft.write_text(json.dumps({"model": cell.label, "run": run._asdict()}))
     return f"{cell.label} on {cell.dataset}"

@@ -11,6 +11,8 @@ from pprgat.reproduce import Cell, load_dataset
 
 Results = Mapping[Cell, Sequence[Run]]
 
+DAGGER = "†"
+
 #: Choi 2022, in the order of BENCHMARKS.
 PUBLISHED = {
     "gat": (83.0, 70.8, 79.0, 96.5),
@@ -34,19 +36,30 @@ def mean_and_spread(runs: Sequence[Run]) -> str:
     return f"{statistics.fmean(scores):.1f}" + (f" ± {statistics.stdev(scores):.1f}" if len(scores) > 1 else "")
 
 
+def _dropped_prior(cell: Cell) -> bool:
+    return cell.recipe.architecture == "pprgat" and not cell.recipe.prior and not cell.label.endswith("-noprior")
+
+
 def table(results: Results) -> str:
     """Markdown: per data set, the test score, the paper's figure and the CPU seconds per run."""
     seeds = {cell.dataset: cell.seeds for cell in results}
     rows: dict[str, list[str]] = {cell.label: [cell.label] for cell in results}
     for cell, runs in results.items():
         paper = dict(zip(BENCHMARKS, PUBLISHED.get(cell.label, ()), strict=False)).get(cell.dataset, "")
-        rows[cell.label] += [mean_and_spread(runs), str(paper), f"{statistics.fmean(run.seconds for run in runs):.1f}"]
+        mark = DAGGER * _dropped_prior(cell)
+        rows[cell.label] += [
+            mean_and_spread(runs) + mark,
+            str(paper),
+            f"{statistics.fmean(run.seconds for run in runs):.1f}",
+        ]
     header = ["Model", *(title for name in seeds for title in (name, "paper", "s"))]
-    notes = (
+    notes = [
         f"- {name}: test {load_dataset(name).metric} in percent, seeds {used[0]} to {used[-1]}. "
         f"{load_dataset(name).caveat}".rstrip()
         for name, used in seeds.items()
-    )
+    ]
+    if any(map(_dropped_prior, results)):
+        notes.append(f"- {DAGGER} The search chose `prior = false`.")
     return markdown(header, rows.values()) + "\n" + "\n".join(notes) + "\n"
 
 

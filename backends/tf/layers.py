@@ -135,9 +135,11 @@ class PPRGATLayer(keras.layers.Layer):
         )
         self.bias = weight(self.use_bias, "bias", "bias", (self.width,))
 
-    def __call__(self, x: Any, neighbors: Any = None, **options: Any) -> Any:
-        # Keras would answer a SciPy matrix with a message about positional arguments.
+    def __call__(self, x: Any, neighbors: Any = None, return_attention: bool = False, **options: Any) -> Any:
+        # Keras would answer a SciPy matrix or a flag with a message about positional arguments.
         check_form(neighbors)
+        if return_attention:
+            options["return_attention"] = True
         return super().__call__(functional.from_scipy(x), neighbors, **options)
 
     def call(self, x: Any, neighbors: Any, return_attention: bool = False, training: bool | None = None) -> Any:

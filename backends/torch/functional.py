@@ -7,6 +7,7 @@ from typing import Any
 import scipy.sparse as sp
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 from torch.nn import functional as F
 
 from backends.torch import ops, portable
@@ -22,12 +23,14 @@ MOST_TRITON_CHANNELS = 8192
 _HAS_TRITON = find_spec("triton") is not None
 
 
+def _needs_stock_ops() -> bool:
+    """Custom ops support neither ``torch.func`` nor forward-mode derivatives."""
+    return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
+
+
 def _suits_kernels(tensor: Tensor) -> bool:
-    """The kernels compute in float32, and ``torch.func`` needs stock ops."""
-    return (
-        tensor.dtype in (torch.float32, torch.bfloat16, torch.float16)
-        and not torch._C._are_functorch_transforms_active()
-    )
+    """The kernels compute in float32."""
+    return tensor.dtype in (torch.float32, torch.bfloat16, torch.float16) and not _needs_stock_ops()
 
 
 def suits_native(tensor: Tensor) -> bool:
@@ -39,9 +42,9 @@ def _wants_triton(kernel: str, tensor: Tensor) -> bool:
     return kernel == "triton" or (kernel == "auto" and TRITON_BY_DEFAULT and _HAS_TRITON and tensor.is_cuda)
 
 
-def _attention_kernel(kernel: str, source: Tensor, scores: Tensor) -> str:
+def _attention_kernel(kernel: str, source: Tensor, neighbors: Neighbors) -> str:
     """Resolve ``"auto"``, and refuse a fused kernel that was asked for and does not suit."""
-    fused = _suits_kernels(source) and not scores.requires_grad
+    fused = _suits_kernels(source) and neighbors.is_constant
     if _wants_triton(kernel, source) and fused and source.shape[2] <= MOST_TRITON_CHANNELS:
         return "triton"
     if kernel in ("auto", "native") and fused and source.device.type == "cpu":
@@ -51,7 +54,7 @@ def _attention_kernel(kernel: str, source: Tensor, scores: Tensor) -> str:
     takes = "CPU tensors" if kernel == "native" else f"up to {MOST_TRITON_CHANNELS} channels per head"
     raise ValueError(
         f"kernel={kernel!r} takes {takes} of at most 32 bits (these are {source.shape[2]} channels of {source.dtype} "
-        f"on {source.device}), outside torch.func and without gradients for the scores; use kernel='auto'"
+        f"on {source.device}), outside torch.func and with constant scores; use kernel='auto'"
     )
 
 
@@ -65,7 +68,7 @@ def attend(
 ) -> tuple[Tensor, Tensor]:
     """The output (targets, heads, channels) and the attention, both at least float32."""
     source = inputs.source
-    kernel = _attention_kernel(kernel, source, neighbors.scores)
+    kernel = _attention_kernel(kernel, source, neighbors)
     if kernel != "portable":
         as_given = 2 if kernel == "triton" else 0  # Triton reads the source and target tables in half precision
         widened = [None if tensor is None else tensor.float() for tensor in inputs[as_given:]]
@@ -125,7 +128,7 @@ def product(matrix: Features | Neighbors, dense: Tensor, entry_dropout: float = 
         rate, seed = matrix.dropout, matrix.seed
     else:
         rate, seed = entry_dropout, ops.new_seed(entry_dropout, matrix.device)
-    if not (matrix.values.requires_grad or torch._C._are_functorch_transforms_active()):
+    if matrix.is_constant and not _needs_stock_ops():
         arguments = matrix.csr, matrix.transposed_csr, seed, rate, False
         if _wants_triton(kernel, dense) and _suits_kernels(dense):
             return ops.sparse_product(dense, *arguments, "triton")

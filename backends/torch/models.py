@@ -17,8 +17,10 @@ ACTIVATIONS = {"elu": nn.ELU, "relu": nn.ReLU}
 
 def per_hop(neighbors: Blocks, hops: int) -> list[Neighbors]:
     """One matrix for all hops, or one for each, as ``pprcore.batches.receptive_field`` makes them."""
+    if isinstance(neighbors, Neighbors):
+        return [neighbors] * hops
     if not isinstance(neighbors, list | tuple):
-        return [neighbors] * hops  # type: ignore[list-item]
+        raise TypeError(f"neighbors must be Neighbors.from_csr(ppr_neighbors(graph)), not {type(neighbors).__name__}")
     if len(neighbors) != hops:
         raise ValueError(f"neighbors has {len(neighbors)} matrices, but the model takes {hops}")
     return list(neighbors)

@@ -39,6 +39,14 @@ class _Csr:
     def transposed_csr(self) -> list[Tensor]:
         return [self.transposed_indptr, self.transposed_indices, self.transposed_values]
 
+    @property
+    def is_constant(self) -> bool:
+        """False if the values are learned, or were edited in place, which leaves the transpose's copy stale."""
+        if self.values.requires_grad:
+            return False
+        unversioned = torch.compiler.is_compiling() or self.values.is_inference()
+        return unversioned or self.values._version == self.transposed_values._version
+
     def to(self, device: torch.device | str) -> Self:
         """A copy on another device. The values stay float32."""
         parts = {field.name: getattr(self, field.name) for field in fields(self)}
@@ -57,7 +65,7 @@ class _Csr:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Neighbors(_Csr):
-    """Row i lists the nodes that i attends to, with their PPR scores. Treat it as read-only."""
+    """Row i lists the nodes that i attends to, with their PPR scores."""
 
     scored: bool = True
 

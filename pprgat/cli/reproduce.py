@@ -11,6 +11,7 @@ from pprgat.names import BENCHMARKS, DATASETS, MODELS
 
 Folder = Annotated[Path, Option(file_okay=False, help="Where finished runs are kept; a repeated command resumes.")]
 Jobs = Annotated[int | None, Option(min=1, help="Runs at a time, on one thread each. Default: one per core.")]
+Device = Annotated[str, Option(help="Each job opens it for itself, so lower --jobs on a GPU.")]
 Seed = Annotated[int, Option(min=0, max=2**31 - 1, help="The first run's seed.")]
 
 
@@ -24,6 +25,7 @@ def reproduce(
     seed: Seed = 0,
     out: Folder = Path("results"),
     jobs: Jobs = None,
+    device: Device = "cpu",
 ) -> None:
     """Train and test every model on every benchmark, then print and save the table and its plot."""
     from pprcore.extras import require
@@ -37,7 +39,7 @@ def reproduce(
         for name in _names("--dataset", datasets, DATASETS) or BENCHMARKS
         for model in _names("--model", models, MODELS) or MODELS
     ]
-    finished = run_cells(cells, out / "runs", worker_count(jobs))
+    finished = run_cells(cells, out / "runs", worker_count(jobs), device)
     _publish(results.table(finished), out / "results.md")
     if find_spec("matplotlib"):
         results.plot(finished, out / "results.png")
@@ -52,6 +54,7 @@ def depth(
     seed: Seed = 0,
     out: Folder = Path("results"),
     jobs: Jobs = None,
+    device: Device = "cpu",
 ) -> None:
     """Compare GAT and PPRGAT at each depth."""
     from pprcore import checks
@@ -63,7 +66,7 @@ def depth(
     require("torch", extra="torch")
     dataset = checks.choice("the data set", dataset.lower(), [name for name in DATASETS if name != "ppi"])
     cells = depth.cells(dataset, range(1, layers + 1), range(seed, seed + runs))
-    _publish(depth.table(run_cells(cells, out / "runs", worker_count(jobs))), out / f"depth-{dataset}.md")
+    _publish(depth.table(run_cells(cells, out / "runs", worker_count(jobs), device)), out / f"depth-{dataset}.md")
 
 
 def search(

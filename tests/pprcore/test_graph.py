@@ -122,6 +122,8 @@ def corrupt(layout, name, at, value):
         (corrupt("csr", "indices", 0, 10**6), {}, "graph holds node 1000000"),
         (corrupt("csc", "indices", 0, -4), {}, "graph holds node -4"),
         (corrupt("coo", "row", 0, 77), {}, "graph holds node 77"),
+        (corrupt("lil", "rows", 0, [7]), {}, "graph holds node 7"),
+        (corrupt("lil", "rows", 0, [1, 2]), {}, "graph is corrupt"),
         (corrupt("csr", "indptr", 1, 10**6), {}, "graph is corrupt"),
         (corrupt("csr", "indptr", -1, 10**6), {}, "graph is corrupt"),
     ],

@@ -11,6 +11,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from strategies import neighborhoods, random_graph, seeds
+from torch.autograd import forward_ad
 from torch.testing import assert_close
 
 from backends.torch import Neighbors, PPRGATLayer, ops, threads
@@ -147,6 +148,22 @@ def test_differentiable_gradients_use_the_kernels_dropout(v2):
     layer, x = make(v2=v2, dropout=0.5)
     loss = layer(x, NEIGHBORS).sin().sum()
     assert_close(gradients(loss, layer, x, create_graph=True), gradients(loss, layer, x), rtol=1e-4, atol=1e-5)
+
+
+def test_scores_edited_in_place_still_give_the_right_gradients():
+    (layer, x), neighbors = make(), Neighbors.from_csr(PPR)
+    neighbors.scores.mul_(torch.rand(PPR.nnz))
+    fresh = Neighbors.from_csr(sp.csr_array((neighbors.scores.numpy(), PPR.indices, PPR.indptr)))
+    assert_close(*(gradients(layer(x, n).sin().sum(), layer, x) for n in (neighbors, fresh)), rtol=1e-4, atol=1e-4)
+    assert deepcopy(fresh).is_constant
+
+
+def test_forward_mode_derivatives():
+    layer, x = make()
+    x, tangent = x.detach(), torch.ones_like(x)
+    with forward_ad.dual_level():
+        found = forward_ad.unpack_dual(layer(forward_ad.make_dual(x, tangent), NEIGHBORS)).tangent
+    assert_close(found, torch.func.jvp(lambda x: layer(x, NEIGHBORS), (x,), (tangent,))[1])
 
 
 def test_torch_func_and_learned_scores():
