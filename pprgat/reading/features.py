@@ -18,6 +18,8 @@ from pprgat.reading.tables import NO_VALUE, SPLIT_NAMES, Note, Table, listed, pl
 from pprgat.reading.text import kind_of, read_text
 
 KINDS = {"matrix": "a matrix", "lists": "lists of feature ids", "table": "a table"}
+#: What pandas and R leave of a table's row numbers. In a table sorted by class, they would give it away.
+INDEX_NAMES = {"column 1", "Unnamed: 0", "__index_level_0__"}
 MOST_CATEGORIES = 1000
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 
@@ -133,10 +135,12 @@ def _from_table(
     clean = _clean_columns(table)
     if schema is None:
         ignored = {table.column(name, "--ignore-column") for name in options.ignore_column}
-        answered = {table.lookup(name) for name in answers} | {table.find(SPLIT_NAMES) if table.named else None}
+        answered = {table.lookup(name) for name in answers} | {table.find(SPLIT_NAMES), table.find(("label", "labels"))}
         if left_out := [column for column in table.columns if column in answered - {id_column}]:
             note(f"{table.path}: columns {listed(left_out)} hold the labels or the split, and are not features")
-        skipped = {id_column, *ignored, *left_out}
+        if indexes := [column for column in table.columns if column in INDEX_NAMES - {id_column}]:
+            note(f"{table.path}: columns {listed(indexes)} are a saved index, and are not features")
+        skipped = {id_column, *ignored, *left_out, *indexes}
         schema = _schema_of(table, [column for column in table.columns if column not in skipped], clean, note)
 
     groups: dict[str, list[int]] = {}
@@ -147,7 +151,7 @@ def _from_table(
     known = set(table.columns)
     for name, features in groups.items():
         column = name if name in known else None if name.isdecimal() and table.named else table.lookup(name)
-        if column is None:
+        if column is None or column == id_column:
             raise ValueError(f"{table.path} lacks the column {name!r}, which the model was trained on")
         if schema.categories[features[0]] is None:
             values[:, features[0]] = clean[column] if column in clean else _numbers(table, column, options.fill_missing)

@@ -17,6 +17,7 @@ from pprgat.reading.edges import read_edges, to_graph
 from pprgat.reading.features import Features, Schema, read_features
 from pprgat.reading.ids import hint, in_order, loosely, positions
 from pprgat.reading.labels import Labels, read_labels
+from pprgat.reading.leaks import without_copies
 from pprgat.reading.options import Options
 from pprgat.reading.tables import Note, listed
 from pprgat.reading.text import kind_of
@@ -90,7 +91,11 @@ def read_graph(
     ids, matrix, codes = edge_ids, None, None
     if table is not None and features is not None:
         table = table._replace(ids=ids_of(features, table.ids, table.values.shape[0]))
-        ids = in_order([ids, table.ids])  # type: ignore[list-item]
+        assert table.ids is not None
+        ids = in_order([ids, table.ids])
+        if options.fill_missing and len(ids) == len(edge_ids) + len(table.ids):
+            example = f"such as {edge_ids[0]!r}{hint(edge_ids[0], table.ids) or '; see --id-column'}"
+            raise ValueError(f"{features} shares no id with {edges}, {example}")
     if given is not None and labels is not None:
         given = given._replace(ids=ids_of(labels, given.ids, len(given.codes)))
         ids = _with_labelled(Path(labels), given, ids, may_add=table is None or options.fill_missing)
@@ -98,6 +103,9 @@ def read_graph(
         codes[positions(given.ids, ids)] = given.codes  # type: ignore[arg-type]
     if table is not None and features is not None:
         matrix = _in_node_order(Path(features), table, ids, options, note)
+        if schema is None and codes is not None and table.schema.kind == "table":
+            matrix, kept = without_copies(Path(features), matrix, table.schema, codes, note)
+            table = table._replace(schema=kept)
     if len(ids) > len(edge_ids):
         lone = ids.filter(positions(ids, edge_ids) < 0)
         note(f"{edges} has no edge at node {listed(lone, 3)}")

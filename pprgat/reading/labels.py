@@ -14,7 +14,8 @@ from pprgat.reading.options import Options
 from pprgat.reading.tables import LABEL_NAMES, NO_VALUE, SPLIT_NAMES, Note, Table, listed, read_table
 
 PARTS = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "dev": 1, "test": 2, "testing": 2}
-BETWEEN_LABELS = r"[|;,]"
+#: As pandas writes a list of classes.
+WRITTEN_LIST = r"^\[.*\]$"
 
 
 class Labels(NamedTuple):
@@ -81,12 +82,16 @@ def _from_names(table: Table, id_column: str, column: str, options: Options, not
     else:
         names = table.texts(column)
     names = _without_placeholders(table, names.str.normalize("NFC"), options, note)
-    several = options.multi_label or isinstance(cells.dtype, pl.List) or _lists_classes(names)
+    written = _are_written_lists(names)
+    several = options.multi_label or written or isinstance(cells.dtype, pl.List) or _lists_classes(names)
     rows = pl.DataFrame({"id": ids, "name": names}).with_row_index("row")
     if several:
-        parts = pl.col("name").str.replace_all(BETWEEN_LABELS, "|").str.split("|")
+        between = "[|]" if isinstance(cells.dtype, pl.List) else "[|;,]" if options.multi_label or written else "[|;]"
+        parts = pl.col("name").str.replace_all(between, "|").str.split("|")
         rows = rows.with_columns(parts).explode("name").with_columns(pl.col("name").str.strip_chars(" []'\""))
     rows = rows.filter(pl.col("name") != "").unique(["id", "name"], keep="first", maintain_order=True)
+    if rows.is_empty():
+        raise ValueError(f"{table.path}: no node has a label in column {column!r}")
     _check_spellings(table, rows)
     if not several and len(conflicts := rows.filter(~pl.col("id").is_first_distinct())):
         row, node, name = conflicts.row(0)
@@ -120,6 +125,11 @@ def _without_placeholders(table: Table, names: pl.Series, options: Options, note
     if absent.any():
         note(f"{table.path}: {absent.sum():,} rows marked {listed(names.filter(absent).unique().sort())} have no label")
     return pl.select(pl.when(~absent).then(names)).to_series()
+
+
+def _are_written_lists(names: pl.Series) -> bool:
+    """Whether the cells look like ``['cat', 'dog']``. Without quotes, ``[0, 5]`` may name a range."""
+    return names.str.contains(WRITTEN_LIST).all() and names.str.contains(r"""['"], ?['"]""").any()
 
 
 def _lists_classes(names: pl.Series) -> bool:
@@ -167,7 +177,12 @@ def read_split(path: Path, ids: pl.Series, options: Options, index: int, note: N
             if (parts[masks[index]] >= 0).any():
                 raise ValueError(f"{path}: the {name} mask overlaps another")
             parts[masks[index]] = part
-        return parts
+        rows = positions(ids, arrays.row_ids(path, len(ids), ids, options.first_id, False))
+        if (rows < 0).any():
+            raise ValueError(
+                f"{path} has no entry for node {ids.filter(rows < 0)[0]!r}. Name its rows in an array 'ids'"
+            )
+        return parts[rows]
 
     table = read_table(path, note, ids)
     nodes = table.distinct_ids(table.id_column(options.id_column))

@@ -137,7 +137,7 @@ def read_table(path: Path, note: Note, nodes: pl.Series | None = None, header: b
         return _read_parquet(path)
     if kind_of(path) in (".xlsx", ".xls", ".ods", ".pkl", ".pickle", ".pt", ".zip", ".json"):
         raise ValueError(f"{path}: {kind_of(path)} files are not read here. Save the table as CSV or Parquet")
-    cells, separator = read_cells(path)
+    cells, separator = read_cells(path, note)
     table = _without_titles(_without_comments(Table(path, cells, False, separator), nodes), nodes, note)
     filled = [column for column in table.columns if table.cells[column].null_count() < table.cells.height]
     table = replace(table, cells=table.cells.select(*filled, LINE))

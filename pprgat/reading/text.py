@@ -44,9 +44,9 @@ def read_text(path: Path) -> str:
     return text
 
 
-def read_cells(path: Path) -> tuple[pl.DataFrame, str]:
+def read_cells(path: Path, note: Callable[[str], None]) -> tuple[pl.DataFrame, str]:
     """The rows that hold anything, without the spaces around cells and with null for empty ones; and the separator."""
-    text = _replace(read_text(path), COMMENT, "")
+    text = _without_comments(path, read_text(path), note)
     lines = _sample(text)
     if not lines:
         raise ValueError(f"{path} holds no rows")
@@ -76,6 +76,16 @@ def read_cells(path: Path) -> tuple[pl.DataFrame, str]:
     if cells.is_empty():
         raise ValueError(f"{path} holds no rows")
     return cells, separator
+
+
+def _without_comments(path: Path, text: str, note: Callable[[str], None]) -> str:
+    """Among the rows, a comment may be a row whose id is ``#`` or ``##ing``, so the user hears of it."""
+    kept = _replace(text, COMMENT, "")
+    if len(kept) < len(text) and (first := re.search(r"\S", kept)):
+        below = text.split("\n", kept.count("\n", 0, first.start()))[-1]
+        if len(found := pl.Series([below]).str.extract_all(COMMENT).item()):
+            note(f"{path}: lines among the rows are skipped as comments: {len(found):,}, such as {found[0][:40]!r}")
+    return kept
 
 
 def _replace(text: str, pattern: str, replacement: str) -> str:

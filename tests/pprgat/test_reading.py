@@ -292,3 +292,66 @@ def test_published_graphs_have_their_published_counts(read, data_folder, name, d
     graph = read(data_folder / "graphs" / name, directed=directed).graph
     assert (graph.num_nodes, graph.weights is not None) == (nodes, "higgs" in name)
     assert sinks in (None, np.count_nonzero(np.diff(graph.indptr) == 0))
+
+
+RING = "source,target\n" + "".join(f"n{node},n{(node + 1) % 40}\n" for node in range(40))
+
+
+@pytest.mark.parametrize("header", ["id,label\n", ""])
+def test_copies_of_the_labels_are_no_features(read, header):
+    labels = header + "".join(f"n{node},{'xyz'[node % 3]}\n" for node in range(30))
+    rows = (f"n{node},{node / 7},{'XYZ'[node % 3]},{node % 3},{int(node % 3 > 0)}\n" for node in range(40))
+    data = read(RING, "id,size,kind,code,hint\n" + "".join(rows), labels)
+    assert data.schema.names == ["size", "hint"]
+    assert data.features.shape == (40, 2)
+    assert any("'kind', 'code'" in note for note in read.notes)
+
+
+@pytest.mark.parametrize("index", ["", "Unnamed: 0"])
+def test_a_saved_row_number_is_no_feature(read, index):
+    features = f"{index},id,size\n" + "".join(f"{node},n{node},{node % 7}\n" for node in range(40))
+    assert read(RING, features).schema.names == ["size"]
+
+
+def test_filling_does_not_hide_a_table_without_ids(read):
+    with pytest.raises(ValueError, match="shares no id"):
+        read(RING, "a,b\n" + "".join(f"{node}.5,1\n" for node in range(40)), fill_missing=True)
+
+
+def test_ids_never_stand_in_for_a_numbered_column(read):
+    schema = read("0,1\n1,2\n", "id,1,2\n0,5,6\n1,7,8\n2,9,3\n").schema
+    with pytest.raises(ValueError, match="lacks the column '1'"):
+        read("0,1\n1,2\n", "0,5,6\n1,7,8\n2,9,3\n", schema=schema)
+
+
+def test_several_labels_keep_their_commas(read, tmp_path):
+    expected = {"n0": {"arts, crafts", "music"}, "n1": {"music"}}
+    assert labels_of(read(RING, None, 'id,label\nn0,"arts, crafts|music"\nn1,music\n')) == expected
+    pl.DataFrame({"id": list(expected), "label": list(map(list, expected.values()))}).write_parquet(tmp_path / "l.pq")
+    assert labels_of(read(RING, None, tmp_path / "l.pq")) == expected
+
+
+def test_labels_saved_as_python_lists_are_several(read):
+    labels = "id,label\nn0,\"['a', 'b']\"\nn1,['a']\nn2,\"['b', 'a']\"\n"
+    assert labels_of(read(RING, None, labels)) == {"n0": {"a", "b"}, "n1": {"a"}, "n2": {"a", "b"}}
+
+
+def test_masks_follow_their_ids(tmp_path):
+    ids, masks = pl.Series(["a", "b", "c"]), {"train_mask": [True, False, False], "test_mask": [False, True, False]}
+    np.savez(tmp_path / "named.npz", ids=["c", "a", "b"], **masks)
+    assert read_split(tmp_path / "named.npz", ids, Options(), 0, print).tolist() == [2, -1, 0]
+    np.savez(tmp_path / "bare.npz", **masks)
+    with pytest.raises(ValueError, match="'ids'"):
+        read_split(tmp_path / "bare.npz", ids, Options(), 0, print)
+
+
+def test_a_comment_among_the_rows_is_reported(read):
+    read("# about\n\n1 2\n##ing 2\n2 3\n")
+    assert [note.split(": ", 1)[1] for note in read.notes] == [
+        "lines among the rows are skipped as comments: 1, such as '##ing 2'"
+    ]
+
+
+def test_several_labels_need_a_label(read):
+    with pytest.raises(ValueError, match="no node has a label"):
+        read(RING, None, "id,label\nn1,-1\n", multi_label=True)
