@@ -1,7 +1,7 @@
 """`NodeClassifier`: from a graph, features and some labels to predictions."""
 
 import os
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -142,6 +142,8 @@ class NodeClassifier:
         self.n_features_in_ = None if scaler is None else nodes.features.shape[1]
         adjacency = nodes.graph.adjacency()  # the command line must not make a directed graph undirected
         self.metadata_: dict[str, Any] = {"options": {"directed": bool((adjacency != adjacency.T).nnz)}}
+        if columns := inputs.column_names(features):
+            self.metadata_["schema"] = {"kind": "table", "names": columns, "categories": [None] * len(columns)}
         self._scaler, self._seeds = scaler, known
         return self
 
@@ -213,7 +215,7 @@ class NodeClassifier:
         self._check_fitted()
         arrays = {f"network.{name}": array for name, array in fitting.weights_of(self.model_).items()}
         if self._scaler is not None:
-            arrays |= {f"scaler.{name}": array for name, array in asdict(self._scaler).items()}
+            arrays |= {f"scaler.{name}": array for name, array in asdict(self._scaler).items() if array is not None}
         if self._seeds is not None:
             arrays["seeds.labels"] = self._seeds[1]
         parameters = {name: value for name, value in self.get_params().items() if name not in ("device", "progress")}
@@ -251,6 +253,11 @@ class NodeClassifier:
         self._device()
         return self
 
+    def _expect_columns(self, order: np.ndarray) -> None:
+        """After a fit on ``features[:, order]``, take `features` as they are."""
+        assert self._scaler is not None
+        self._scaler = replace(self._scaler, order=order)
+
     def _recipe(self, nodes: Nodes) -> Recipe:
         few = nodes.features is None or nodes.features.shape[1] < FEW_FEATURES
         own = {name: getattr(self, name) for name in ("alpha", "eps", "k", "epochs", "lr")}
@@ -276,7 +283,7 @@ class NodeClassifier:
     def _prepare(self, graph: Any, features: Any, ids: Any) -> tuple[Nodes, Any, sp.csr_array]:
         """The checked input, the network's features and the PPR neighbours."""
         self._check_fitted()
-        nodes = inputs.checked(graph, features, ids, self.fill_missing)
+        nodes = inputs.checked(graph, inputs.by_name(features, self.metadata_.get("schema")), ids, self.fill_missing)
         width = None if nodes.features is None else nodes.features.shape[1]
         if width != self.n_features_in_:
             raise ValueError(f"the model was trained on {self.n_features_in_ or 'no'} features, not {width or 'none'}")

@@ -52,6 +52,11 @@ def checked(graph: Any, features: Any, ids: Any, fill_missing: bool, count: int 
         if len(set(ids)) < len(ids):
             raise ValueError("ids lists a node twice")
         count = len(ids)
+        if networkx and isinstance(graph, networkx.Graph) and ids != list(graph) and set(ids) >= set(graph):
+            ordered = graph.__class__()  # its own order is that in which the edges happened to be added
+            ordered.add_nodes_from(ids)
+            ordered.update(graph)
+            graph = ordered
     if features is not None:
         features = _features(features, fill_missing)
         if ids is not None and len(ids) != features.shape[0]:
@@ -64,6 +69,22 @@ def checked(graph: Any, features: Any, ids: Any, fill_missing: bool, count: int 
             raise
         source = "features" if features is not None else "labels" if ids is None else "ids"
         raise ValueError(f"{source} has {count:,} rows, and the graph has another number of nodes: {error}") from None
+
+
+def column_names(features: Any) -> list[str] | None:
+    """Those of a pandas or polars frame, if they are distinct text."""
+    names = list(getattr(features, "columns", ()))
+    return names if names and all(isinstance(name, str) for name in names) and len(set(names)) == len(names) else None
+
+
+def by_name(features: Any, schema: dict[str, Any] | None) -> Any:
+    """A frame's columns in the order of training, if they had names there too."""
+    names = column_names(features)
+    if names is None or not schema or schema["kind"] != "table" or any(schema["categories"]):
+        return features
+    if lacking := set(schema["names"]) - set(names):
+        raise ValueError(f"features lacks the column {min(lacking)!r}, which the model was trained on")
+    return features[list(schema["names"])]
 
 
 def _features(features: Any, fill_missing: bool) -> Any:

@@ -58,7 +58,7 @@ def train(job: Job, reading: dict[str, Any], settings: dict[str, Any], seed: int
 
         plots.check_destination(job.plot)
 
-    data = _in_name_order(read_graph(job.edges, features, labels, options, note=note))
+    data = read_graph(job.edges, features, labels, options, note=note)
     tell(f"Read {data}")
     assert data.labels is not None
     codes, classes = data.labels, np.array(data.classes)
@@ -81,7 +81,11 @@ def train(job: Job, reading: dict[str, Any], settings: dict[str, Any], seed: int
         progress=True,
     )
     validation = parts == VALIDATION if (parts == VALIDATION).any() else None
-    classifier.fit(data.graph, data.features, shown, validation=validation, ids=data.ids)
+    order = _name_order(data.schema)
+    x = data.features if order is None else data.features[:, order]
+    classifier.fit(data.graph, x, shown, validation=validation, ids=data.ids)
+    if order is not None:
+        classifier._expect_columns(order)
     learned = classifier.classes_  # a given split may leave a class to the test nodes alone
     classifier.classes_ = classes[learned]
     classifier.metadata_ = {
@@ -171,14 +175,12 @@ def write_predictions(
     writing.write_table(table, path, writing.needs_quotes(texts))
 
 
-def _in_name_order(data: GraphData) -> GraphData:
-    """So that moving a table's columns does not change the model."""
-    if data.schema is None or data.schema.kind != "table":
-        return data
-    kind, names, categories = data.schema
-    order = sorted(range(len(names)), key=lambda feature: (len(names[feature]), names[feature].casefold()))
-    schema = Schema(kind, [names[feature] for feature in order], [categories[feature] for feature in order])
-    return replace(data, features=data.features[:, order], schema=schema)
+def _name_order(schema: Schema | None) -> np.ndarray | None:
+    """The order to train in, so that moving a table's columns does not change the predictions."""
+    if schema is None or schema.kind != "table":
+        return None
+    names = schema.names
+    return np.array(sorted(range(len(names)), key=lambda feature: (len(names[feature]), names[feature].casefold())))
 
 
 def _bundled(edges: Path, part: str) -> Path | None:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 def ppr(
     edges: Annotated[Path, Argument(exists=True, dir_okay=False, help="An edge list or an adjacency matrix.")],
-    out: Annotated[Path, Option(help="A .csv, .tsv or .parquet table of source, target, score; or a SciPy .npz.")],
+    out: Annotated[Path, Option(help="Source, target, score as .csv, .tsv, .parquet or .xlsx; or a SciPy .npz.")],
     alpha: Annotated[float, Option(help="The teleport probability.")] = 0.25,
     eps: Annotated[float, Option(help="The tolerance.")] = 1e-4,
     k: Annotated[int, Option(min=1, help="Targets per source.")] = 32,

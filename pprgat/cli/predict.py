@@ -24,7 +24,7 @@ Model = Annotated[Path, Argument(metavar="DIR", exists=True, file_okay=False, he
 
 def predict(
     model: Model,
-    out: Annotated[Path, Option(help="A .csv, .tsv or .parquet table of id, label, confidence.")],
+    out: Annotated[Path, Option(help="A .csv, .tsv, .parquet or .xlsx table of id, label, confidence.")],
     edges: Edges = None,
     features: Features = None,
     probabilities: Annotated[bool, Option("--probabilities", help="Add a column for each class.")] = False,

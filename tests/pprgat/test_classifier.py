@@ -181,3 +181,20 @@ def test_misuse_is_named(model):
         model.predict(GRAPH, X[:, :5])
     with pytest.raises(ValueError, match="'cuda:99' is not available"):
         NodeClassifier(device="cuda:99").fit(GRAPH, X, Y)
+
+
+def test_a_frames_columns_are_matched_by_name():
+    frame = pl.DataFrame(X, list("fedcba"))
+    model = NodeClassifier(epochs=4).fit(GRAPH, frame, SHOWN)
+    np.testing.assert_array_equal(model.predict_proba(GRAPH, frame[list("abcdef")]), model.predict_proba(GRAPH, frame))
+    with pytest.raises(ValueError, match="lacks the column 'a'"):
+        model.predict(GRAPH, frame.rename({"a": "z"}))
+
+
+def test_ids_give_the_order_of_a_networkx_graphs_rows():
+    shuffled = nx.Graph()
+    shuffled.add_nodes_from(np.random.default_rng(0).permutation(len(Y)).tolist())
+    shuffled.add_weighted_edges_from((i, j, GRAPH[i, j]) for i, j in zip(*GRAPH.nonzero(), strict=True))
+    model = NodeClassifier(epochs=4).fit(GRAPH, X, SHOWN)
+    actual = model.predict_proba(shuffled, X, ids=range(len(Y)))
+    np.testing.assert_allclose(actual, model.predict_proba(GRAPH, X), atol=1e-5)

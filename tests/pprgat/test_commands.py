@@ -11,7 +11,7 @@ from planted import hide, planted
 from processes import pprgat, python
 from typer.testing import CliRunner
 
-from pprgat import NodeClassifier
+from pprgat import NodeClassifier, read_graph
 from pprgat.cli import app
 
 GRAPH, X, Y = planted(150, signal=2)
@@ -139,7 +139,7 @@ def test_help_and_ppr_load_no_framework():
     ("command", "message"),
     [
         ("ppr edges.csv --out edges.csv", "one of the input files"),
-        ("ppr edges.csv --out out.xlsx", "must end in"),
+        ("ppr edges.csv --out out.docx", "must end in"),
         ("ppr edges.csv --out out.csv --sources 1", "no node '1' (there is '1.0'"),
         ("train --edges edges.csv --out model", "needs --labels"),
         (f"{TRAIN} --label-column kind", "no column 'kind'"),
@@ -168,3 +168,15 @@ def test_facebook_goes_through_unedited(data_folder):
     files = f"--edges {stem}_edges.csv --features {stem}.json --labels {stem}_target.csv"
     assert json.loads(run(f"train {files} --out model --epochs 20 --json").stdout)["test_score"] > 0.92
     assert run("explain model 1").stdout.startswith("Node 1: government")
+
+
+def test_a_model_from_the_command_line_takes_the_files_column_order_in_python():
+    write("features.csv", ["id", *"fbdcea"], [(node, *row) for node, row in zip(IDS, X, strict=True)])
+    run(f"{TRAIN} --epochs 4")
+    data = read_graph("edges.csv", "features.csv", note=print)
+    confidences = NodeClassifier.load("model").predict_proba(data.graph, data.features).max(axis=1)
+    np.testing.assert_allclose(confidences, pl.read_csv("model/predictions.csv")["confidence"], atol=1e-6)
+    first = Path("model/predictions.csv").read_text()
+    pl.read_csv("features.csv", infer_schema=False).select("id", *"abcdef").write_csv("features.csv")
+    run(f"{TRAIN} --epochs 4")
+    assert Path("model/predictions.csv").read_text() == first
