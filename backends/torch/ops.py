@@ -1,4 +1,7 @@
-"""The fused kernels as ``torch.library`` custom ops, with their shapes and derivatives."""
+"""The fused kernels as ``torch.library`` custom ops, with their shapes and derivatives.
+
+`route` names the kernel. It cannot be called ``kernel``, which clashes with an argument inside Inductor.
+"""
 
 from collections.abc import Sequence
 from types import ModuleType
@@ -53,10 +56,10 @@ def attend(
     negative_slope: float,
     dropout: float,
     return_attention: bool,
-    kernel: str = "native",
+    route: str = "native",
 ) -> tuple[Tensor, Tensor]:
     """See ``pprcore.attention.forward``. Unless it is asked for, the attention has no rows."""
-    if kernel == "triton":
+    if route == "triton":
         tensors = Inputs(source, target, att, ppr_weight, beta)
         return _triton().attend(neighbors, tensors, seed, negative_slope, dropout, return_attention)
     inputs = Inputs(*_arrays((source, target, att, ppr_weight, beta)))
@@ -88,10 +91,10 @@ def attend_backward(
     negative_slope: float,
     dropout: float,
     grad_out: Tensor,
-    kernel: str = "native",
+    route: str = "native",
 ) -> list[Tensor]:
     """The gradients of those of the first five arguments that are not None."""
-    if kernel == "triton":
+    if route == "triton":
         tensors = Inputs(source, target, att, ppr_weight, beta)
         found = _triton().attend_backward(neighbors, transposed, tensors, grad_out, seed, negative_slope, dropout)
         return [grad for grad in found if grad is not None]
@@ -122,7 +125,7 @@ def _dropout_factors_shape(neighbors: list[Tensor], seed: Tensor, nodes: int, he
 
 
 def _save_attend(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
-    *tensors, neighbors, transposed, seed, ctx.negative_slope, ctx.dropout, ctx.return_attention, ctx.kernel = inputs
+    *tensors, neighbors, transposed, seed, ctx.negative_slope, ctx.dropout, ctx.return_attention, ctx.route = inputs
     ctx.save_for_backward(*tensors, *neighbors, *transposed, seed)
     ctx.set_materialize_grads(False)
 
@@ -136,7 +139,7 @@ def _attend_gradients(ctx: Any, grad_out: Tensor | None, grad_attention: Tensor 
         grads = [None] * 5
     elif grad_attention is None and not torch.is_grad_enabled():
         options = seed, ctx.negative_slope, ctx.dropout
-        found = iter(attend_backward(*inputs, neighbors, transposed, *options, grad_out, ctx.kernel))
+        found = iter(attend_backward(*inputs, neighbors, transposed, *options, grad_out, ctx.route))
         grads = [None if tensor is None else next(found) for tensor in inputs]
     else:
         grads = _portable_gradients(ctx, inputs, neighbors, seed, (grad_out, grad_attention))
@@ -178,11 +181,11 @@ def sparse_product(
     seed: Tensor | None,
     dropout: float,
     mirrored: bool,
-    kernel: str = "native",
+    route: str = "native",
 ) -> Tensor:
     """See ``pprcore.attention.sparse_product``."""
-    if kernel != "native":
-        multiply = _triton().sparse_product if kernel == "triton" else portable.sparse_product
+    if route != "native":
+        multiply = _triton().sparse_product if route == "triton" else portable.sparse_product
         return multiply(matrix, dense, seed, dropout, mirrored)
     (array,) = _arrays([dense])
     return torch.from_numpy(native.sparse_product(_csr(matrix), array, dropout, _number(seed), mirrored, run))
@@ -194,13 +197,13 @@ def _sparse_product_shape(dense: Tensor, matrix: list[Tensor], *others: Any) -> 
 
 
 def _save_sparse_product(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    _, matrix, transposed, seed, ctx.dropout, ctx.mirrored, ctx.kernel = inputs
+    _, matrix, transposed, seed, ctx.dropout, ctx.mirrored, ctx.route = inputs
     ctx.save_for_backward(*matrix, *transposed, seed)
 
 
 def _sparse_product_gradient(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
     *saved, seed = ctx.saved_tensors
-    grad = sparse_product(grad, saved[3:], saved[:3], seed, ctx.dropout, not ctx.mirrored, ctx.kernel)
+    grad = sparse_product(grad, saved[3:], saved[:3], seed, ctx.dropout, not ctx.mirrored, ctx.route)
     return _one_per_argument(ctx, grad, [None] * 3, [None] * 3)
 
 
