@@ -20,7 +20,9 @@ import keras  # isort: skip  # after backends.tf, whose error names the missing 
 
 def build_model(recipe: Recipe, features: int, classes: int, kernel: str = "auto") -> PPRGAT:
     network = GAT if recipe.architecture == "gat" else PPRGAT
-    model = network(recipe.channels, classes, weight_decay=recipe.weight_decay, **recipe.network() | {"kernel": kernel})
+    options = recipe.network()
+    options.update(kernel=kernel, weight_decay=recipe.weight_decay)
+    model = network(recipe.channels, classes, **options)
     model.build((None, features))
     return model
 
