@@ -67,6 +67,7 @@ def plot(results: Results, path: Path) -> None:
     """Score against training time, one panel per data set."""
     from matplotlib import colormaps
     from matplotlib.figure import Figure
+    from matplotlib.ticker import LogLocator, NullFormatter
 
     names = list(dict.fromkeys(cell.dataset for cell in results))
     families = list(dict.fromkeys(cell.label.removesuffix("-noprior") for cell in results))
@@ -96,6 +97,9 @@ def plot(results: Results, path: Path) -> None:
             xlabel="CPU seconds per run",
             ylabel=f"test {load_dataset(name).metric}, %",
             ylim=(min(shown) - 0.5, max(shown) + 0.5),
+        )
+        panel.xaxis.set(
+            major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_formatter=NullFormatter()
         )
         panel.grid(alpha=0.3)
     figure.legend(*panels[names[0]].get_legend_handles_labels(), loc="outside right center", frameon=False)
