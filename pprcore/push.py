@@ -86,7 +86,7 @@ class Push:
                 yield from self.rows(chunk)
             return
 
-        self._scale(), self.graph.steps
+        _ = self._scale(), self.graph.steps  # fill the graph's caches once, not in every thread
         cancelled = Event()
         pending: deque[Future[list[Rows]]] = deque()
         pool = ThreadPoolExecutor(workers, thread_name_prefix="pprcore")

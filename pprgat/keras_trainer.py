@@ -53,11 +53,9 @@ class Trainer:
 
     def batches(self, nodes: np.ndarray) -> list[Any]:
         """One (inputs, labels) pair per graph."""
-        ids = self.dataset.graph_ids
-        graphs = np.zeros(len(nodes)) if ids is None else ids[nodes]
         batches = [
             GraphDataset(self.features, self.neighbors, self.dataset.labels, group, layers=self.recipe.hops)[0]
-            for group in (nodes[graphs == graph] for graph in np.unique(graphs))
+            for group in self.dataset.by_graph(nodes)
         ]
         return keras.tree.map_structure(keras.ops.convert_to_tensor, batches)
 
