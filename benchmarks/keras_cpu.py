@@ -5,8 +5,9 @@ import tensorflow as tf
 
 from backends.tf import PPRGAT, GraphDataset, Neighbors, PPRGATLayer
 from pprcore import ppr_neighbors
-from pprgat import datasets, recipe
-from pprgat.experiment import Experiment
+from pprgat import datasets
+from pprgat.research.experiment import Experiment
+from pprgat.training import recipe
 
 from . import graphs
 from .compare.keras import keras_step

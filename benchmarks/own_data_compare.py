@@ -15,9 +15,9 @@ import torch
 from torch.nn import functional as F
 
 from pprgat import NodeClassifier, read_graph
+from pprgat.columns.labels import stratified
 from pprgat.datasets.files import user_folder
-from pprgat.defaults import DEFAULTS
-from pprgat.labels import stratified
+from pprgat.estimators.defaults import DEFAULTS
 from pprgat.reading import GraphData
 
 PEERS = {"facebook": ("GAT", "GCN"), "photo": ("GAT", "GCN"), "actor": ("MLP",)}

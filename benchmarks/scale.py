@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from pprcore import Graph, approx_ppr_topk
-from pprcore.sparse import csr_from_arrays
+from pprcore._helpers.sparse import csr_from_arrays
 
 EDGES_PER_NODE, FEATURES, CLASSES, LABELS = 10, 64, 10, 10_000
 #: The share of edges that are drawn within a class, and the distance of a class's features from 0, in deviations.

@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.graphs import power_law
 from pprcore import approx_ppr_topk, open_ppr
-from pprcore.threads import permitted_cores
+from pprcore._helpers.threads import permitted_cores
 
 
 def main(nodes: int = 1_000_000, repeats: int = 3) -> None:

@@ -4,8 +4,9 @@ import torch
 
 from backends.torch import Neighbors, PPRGATLayer
 from pprcore import ppr_neighbors
-from pprgat import datasets, recipe
-from pprgat.experiment import Experiment
+from pprgat import datasets
+from pprgat.research.experiment import Experiment
+from pprgat.training import recipe
 
 from . import graphs
 

@@ -4,11 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pprgat.classifier import NodeClassifier
+    from pprgat.estimators.classifier import NodeClassifier
     from pprgat.reading import read_graph
 
 __all__ = ["NodeClassifier", "read_graph"]
-_MODULES = {"NodeClassifier": "pprgat.classifier", "read_graph": "pprgat.reading"}
+_MODULES = {"NodeClassifier": "pprgat.estimators.classifier", "read_graph": "pprgat.reading"}
 
 
 def __getattr__(name: str) -> Any:

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pprcore.extras import require
-from pprcore.files import atomic_path
-from pprgat.explanation import Explanation, as_text
+from pprcore._helpers.extras import require
+from pprcore._helpers.files import atomic_path
+from pprgat.estimators.explanation import Explanation, as_text
 
 require("matplotlib", extra="plot")
 

@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 import scipy.sparse as sp
 
-from pprcore.files import atomic_path
-from pprcore.sparse import row_of_entries
+from pprcore._helpers.files import atomic_path
+from pprcore._helpers.sparse import row_of_entries
 from pprgat.reading.tables import Note
 from pprgat.reading.text import kind_of
 

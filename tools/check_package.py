@@ -22,7 +22,7 @@ USES = {
     "tf": "pprgat train demo --backend keras",
     "plot": "pprgat train --edges edges.csv --labels labels.csv --out model --plot curves.png",
     "search": "pprgat search demo",
-    "dask": "python -c 'import pprcore.cluster'",
+    "dask": "python -c 'import pprcore.ppr.cluster'",
 }
 
 

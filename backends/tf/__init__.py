@@ -1,6 +1,6 @@
 """PPR attention for Keras 3. Importing this package registers its classes for ``keras.saving.load_model``."""
 
-from pprcore.extras import require
+from pprcore._helpers.extras import require
 
 require("keras", extra="tf")
 try:

@@ -8,9 +8,9 @@ import scipy.sparse as sp
 
 from backends.tf import functional
 from backends.tf.neighbors import Neighbors
-from pprcore import checks
+from pprcore._helpers import checks
+from pprcore._helpers.rows import RowSource
 from pprcore.batches import NodeBatches, as_floats
-from pprcore.rows import RowSource
 
 
 class GraphDataset(keras.utils.PyDataset):

@@ -9,10 +9,10 @@ import scipy.sparse as sp
 from keras import ops
 
 from backends.tf import portable
-from pprcore import checks
-from pprcore.attention import Inputs
+from pprcore._helpers import checks
+from pprcore._helpers.sparse import row_of_entries
+from pprcore.kernels.fused import Inputs
 from pprcore.neighbors import checked_arrays
-from pprcore.sparse import row_of_entries
 
 ON_TENSORFLOW = keras.backend.backend() == "tensorflow"
 if ON_TENSORFLOW:

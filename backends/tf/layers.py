@@ -8,8 +8,8 @@ from keras import activations, constraints, initializers, ops, regularizers
 
 from backends.tf import functional
 from backends.tf.neighbors import check_form
-from pprcore import checks
-from pprcore.attention import Inputs
+from pprcore._helpers import checks
+from pprcore.kernels.fused import Inputs
 
 _PLAIN_OPTIONS = ("units", "heads", "concat", "dropout", "negative_slope", "v2", "prior", "kernel", "seed")
 _WEIGHT_OPTIONS = {"initializer": initializers, "regularizer": regularizers, "constraint": constraints}
@@ -210,7 +210,7 @@ class PPRGATLayer(keras.layers.Layer):
         return config | {"bias": self.use_bias, "activation": activations.serialize(self.activation)}
 
     def named_weights(self) -> dict[str, Any]:
-        """Each weight, or None, under its name in ``pprcore.weights``."""
+        """Each weight, or None, under its name in ``backends.common.weights``."""
         return {
             "lin_src.weight": self.source_kernel,
             "lin_src.bias": self.source_bias,

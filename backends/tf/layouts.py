@@ -12,10 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pprcore import checks
-from pprcore.grouping import group_by_row
-from pprcore.neighbors import CsrArrays
-from pprcore.sparse import check_compressed
+from pprcore._helpers import checks
+from pprcore._helpers.sparse import CsrArrays, check_compressed
+from pprcore.neighbors.grouping import group_by_row
 
 MOST_BYTES = 2**28
 MOST_MATRICES = 256

@@ -10,7 +10,7 @@ from backends.tf import functional
 from backends.tf.layers import GATLayer, PPRGATLayer
 from backends.tf.neighbors import DTYPES, check_form
 from backends.tf.reporting import LossOverTargets
-from pprcore import checks
+from pprcore._helpers import checks
 
 
 class Stage(keras.layers.Layer):
@@ -241,7 +241,7 @@ class PPRGAT(LossOverTargets, keras.Model):
         self.build((None, config["features"]))
 
     def named_weights(self) -> dict[str, Any]:
-        """Each weight, or None, under its name in ``pprcore.weights``."""
+        """Each weight, or None, under its name in ``backends.common.weights``."""
         return {
             f"stages.{index}.{name}": weight
             for index, stage in enumerate(self.stages)

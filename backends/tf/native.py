@@ -10,9 +10,9 @@ from tensorflow.python.eager.record import could_possibly_record, should_record_
 from tensorflow.python.saved_model.save_context import in_save_context
 
 from backends.tf import layouts
-from pprcore import attention
-from pprcore.attention import Inputs
-from pprcore.neighbors import CsrArrays
+from pprcore._helpers.sparse import CsrArrays
+from pprcore.kernels import fused as attention
+from pprcore.kernels.fused import Inputs
 
 
 def in_xla() -> bool:
@@ -56,7 +56,7 @@ def _exporting() -> bool:
 
 
 def attend(neighbors: Mapping[str, Any], inputs: Inputs[Any], negative_slope: float, dropout: float, seed: Any) -> Any:
-    """``pprcore.attention.forward``. `seed` is the pair of integers that a ``SeedGenerator`` gives."""
+    """``pprcore.kernels.fused.forward``. `seed` is the pair of integers that a ``SeedGenerator`` gives."""
     given = {name: tensor for name, tensor in inputs._asdict().items() if tensor is not None}
     # Through 64 bits, so that an index too large for 32 stays out of range.
     indices = neighbors["indices"]

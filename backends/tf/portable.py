@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from keras import ops
 
-from pprcore.attention import PRIOR_FLOOR, Inputs
+from pprcore.kernels.fused import PRIOR_FLOOR, Inputs
 
 MISFIT = "neighbors does not fit x: it holds a node index that is out of range, or its arrays disagree in length"
 LARGEST_EXACT = {"float32": 2**24, "float16": 2**11, "bfloat16": 2**8}

@@ -1,11 +1,11 @@
-"""Moving weights to and from the plain arrays of ``pprcore.weights``."""
+"""Moving weights to and from the plain arrays of ``backends.common.weights``."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from keras import ops
 
-from pprcore.weights import Arrays, matched
+from backends.common.weights import Arrays, matched
 
 
 def to_arrays(layer: Any) -> Arrays:

@@ -1,6 +1,6 @@
 """PPR attention for PyTorch."""
 
-from pprcore.extras import require
+from pprcore._helpers.extras import require
 
 require("torch", extra="torch")
 

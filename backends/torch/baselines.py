@@ -8,7 +8,7 @@ from backends.torch import functional
 from backends.torch.linear import first_rows
 from backends.torch.models import Blocks, Network, per_hop
 from backends.torch.sparse import Neighbors
-from pprcore import checks
+from pprcore._helpers import checks
 
 
 class MLP(Network):

@@ -12,8 +12,8 @@ from torch.nn import functional as F
 
 from backends.torch import ops, portable
 from backends.torch.sparse import Neighbors, SparseMatrix
-from pprcore.attention import Inputs
-from pprcore.rows import from_sparse_tensor
+from pprcore._helpers.rows import from_sparse_tensor
+from pprcore.kernels.fused import Inputs
 
 Features = Tensor | SparseMatrix
 

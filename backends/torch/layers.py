@@ -9,8 +9,8 @@ from torch import nn
 from backends.torch import functional, pyg_weights
 from backends.torch.linear import Linear, apply_both
 from backends.torch.sparse import Neighbors
-from pprcore import checks
-from pprcore.attention import KERNELS, Inputs
+from pprcore._helpers import checks
+from pprcore.kernels.fused import KERNELS, Inputs
 
 
 class _AttentionLayer(nn.Module):

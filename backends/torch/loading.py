@@ -9,11 +9,10 @@ from torch.utils.data import DataLoader, Dataset
 
 from backends.torch.sparse import Neighbors
 from backends.torch.training import Batches, Inputs
-from pprcore import checks
+from pprcore._helpers import checks
+from pprcore._helpers.rows import Rows
+from pprcore._helpers.sparse import CsrArrays, csr_from_arrays
 from pprcore.batches import NodeBatches, field_rows, receptive_field, take_floats
-from pprcore.neighbors import CsrArrays
-from pprcore.rows import Rows
-from pprcore.sparse import csr_from_arrays
 
 
 class _Targets(Dataset[Inputs]):

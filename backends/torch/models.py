@@ -9,7 +9,7 @@ from backends.torch import functional
 from backends.torch.layers import GATLayer, PPRGATLayer
 from backends.torch.linear import Linear, first_rows
 from backends.torch.sparse import Neighbors
-from pprcore import checks
+from pprcore._helpers import checks
 
 Blocks = Neighbors | Sequence[Neighbors]
 ACTIVATIONS = {"elu": nn.ELU, "relu": nn.ReLU}

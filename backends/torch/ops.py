@@ -14,10 +14,10 @@ from torch import Tensor
 from backends.torch import hashing, portable
 from backends.torch.sparse import entry_rows
 from backends.torch.threads import run
-from pprcore import attention as native
-from pprcore.attention import Inputs
-from pprcore.extras import require
-from pprcore.neighbors import CsrArrays
+from pprcore._helpers.extras import require
+from pprcore._helpers.sparse import CsrArrays
+from pprcore.kernels import fused as native
+from pprcore.kernels.fused import Inputs
 
 _shortcuts: dict[Any, Callable[..., Any]] = {}
 
@@ -105,7 +105,7 @@ def attend(
     return_attention: bool,
     route: str = "native",
 ) -> tuple[Tensor, Tensor]:
-    """See ``pprcore.attention.forward``. Unless it is asked for, the attention has no rows."""
+    """See ``pprcore.kernels.fused.forward``. Unless it is asked for, the attention has no rows."""
     if route == "triton":
         tensors = Inputs(source, target, att, ppr_weight, beta)
         return _triton().attend(neighbors, tensors, seed, negative_slope, dropout, return_attention)
@@ -223,7 +223,7 @@ def sparse_product(
     mirrored: bool,
     route: str = "native",
 ) -> Tensor:
-    """See ``pprcore.attention.sparse_product``."""
+    """See ``pprcore.kernels.fused.sparse_product``."""
     if route != "native":
         multiply = _triton().sparse_product if route == "triton" else portable.sparse_product
         return multiply(matrix, dense, seed, dropout, mirrored)

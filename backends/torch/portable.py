@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from backends.torch import hashing
 from backends.torch.sparse import entry_rows
-from pprcore.attention import PRIOR_FLOOR, Inputs
+from pprcore.kernels.fused import PRIOR_FLOOR, Inputs
 
 #: A GPU sums a bag one entry after another, so longer rows are cut into pieces.
 LONGEST_BAG = 256
@@ -47,7 +47,7 @@ def attend(
 
 
 def sparse_product(matrix: Sequence[Tensor], dense: Tensor, seed: Tensor | None, rate: float, mirrored: bool) -> Tensor:
-    """See ``pprcore.attention.sparse_product``. It keeps nothing of size entries × width."""
+    """See ``pprcore.kernels.fused.sparse_product``. It keeps nothing of size entries × width."""
     indptr, indices, values = matrix
     if seed is not None:
         rows = entry_rows(indptr, indices)

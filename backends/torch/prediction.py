@@ -1,4 +1,4 @@
-"""Predictions for all nodes of a graph of any size: the models, cut into the steps of ``pprcore.layerwise``."""
+"""Predictions for all nodes of a graph of any size: the models, cut into the steps of ``pprcore.batches.layerwise``."""
 
 import copy
 from collections.abc import Callable, Iterator
@@ -14,9 +14,9 @@ from backends.torch.loading import neighbors_of
 from backends.torch.models import Network
 from backends.torch.sparse import Neighbors
 from backends.torch.training import features_of
+from pprcore._helpers.rows import Rows
 from pprcore.batches import checked_pair
-from pprcore.layerwise import Hop, joined, layer_by_layer
-from pprcore.rows import Rows
+from pprcore.batches.layerwise import Hop, joined, layer_by_layer
 
 
 def predict(model: nn.Module, features: Any, ppr: Any, embed: bool = False) -> np.ndarray:

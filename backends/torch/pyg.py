@@ -12,9 +12,10 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from backends.torch.layers import PPRGATLayer
 from backends.torch.sparse import Neighbors
-from pprcore import checks, ppr_neighbors
-from pprcore.grouping import group_by_row
-from pprcore.sparse import csr_from_arrays, row_of_entries
+from pprcore import ppr_neighbors
+from pprcore._helpers import checks
+from pprcore._helpers.sparse import csr_from_arrays, row_of_entries
+from pprcore.neighbors.grouping import group_by_row
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,9 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
+from pprcore._helpers.sparse import CsrArrays
 from pprcore.graph import as_graph
-from pprcore.neighbors import CsrArrays, checked_arrays, graph_neighbors, neighbor_arrays
+from pprcore.neighbors import checked_arrays, graph_neighbors, neighbor_arrays
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from pprcore.attention import run_on_threads
+from pprcore.kernels.fused import run_on_threads
 
 
 def _find_parallel_region() -> int | None:

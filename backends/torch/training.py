@@ -11,16 +11,16 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
+from backends.common.metrics import score
+from backends.common.penalties import lasso_after, penalty
+from backends.common.schedule import Check, annealing, average_decay, record, stalled
 from backends.torch import optimizers
 from backends.torch.distributed import ALONE, Team
 from backends.torch.functional import Features
 from backends.torch.linear import first_rows
 from backends.torch.sparse import Neighbors, SparseMatrix
+from pprcore._helpers.rows import take_rows
 from pprcore.batches import Batch
-from pprcore.penalties import lasso_after, penalty
-from pprcore.rows import take_rows
-from pprcore.schedule import Check, annealing, average_decay, record, stalled
-from pprcore.scores import score
 
 
 class Inputs(NamedTuple):
@@ -58,7 +58,7 @@ def features_of(rows: Any) -> Features:
 
 @dataclass(frozen=True)
 class Schedule:
-    """How to train. ``pprgat.recipe.Recipe`` has each field's default."""
+    """How to train. ``pprgat.training.recipe.Recipe`` has each field's default."""
 
     epochs: int
     patience: int

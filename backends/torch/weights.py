@@ -1,4 +1,4 @@
-"""Moving weights to and from the plain arrays of ``pprcore.weights``."""
+"""Moving weights to and from the plain arrays of ``backends.common.weights``."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from pprcore.weights import Arrays, matched
+from backends.common.weights import Arrays, matched
 
 
 def to_arrays(module: nn.Module) -> Arrays:

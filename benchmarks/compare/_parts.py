@@ -5,7 +5,7 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-from pprcore.files import atomic_path
+from pprcore._helpers.files import atomic_path
 
 from ..measure import Comparison
 from ._report import duration, times

@@ -5,7 +5,7 @@ from operator import attrgetter
 from pathlib import Path
 from statistics import geometric_mean
 
-from pprcore.files import atomic_path
+from pprcore._helpers.files import atomic_path
 
 from ..measure import Comparison
 

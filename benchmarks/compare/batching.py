@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose
 
 from backends.torch import BatchLoader
 from pprcore import ppr_neighbors
-from pprcore.sparse import csr_from_arrays, row_of_entries
+from pprcore._helpers.sparse import csr_from_arrays, row_of_entries
 
 from .. import graphs
 from ..measure import Comparison, median_seconds

@@ -15,7 +15,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pprcore import approx_ppr_topk
-from pprcore.sparse import row_of_entries
+from pprcore._helpers.sparse import row_of_entries
 from pprgat import read_graph, writing
 from pprgat.reading.arrays import numbered
 

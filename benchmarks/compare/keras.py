@@ -14,8 +14,8 @@ import tensorflow as tf
 
 from backends.tf import Neighbors, PPRGATLayer
 from pprcore import ppr_neighbors
-from pprcore.attention import PRIOR_FLOOR
-from pprcore.sparse import row_of_entries
+from pprcore._helpers.sparse import row_of_entries
+from pprcore.kernels.fused import PRIOR_FLOOR
 
 from .. import graphs
 from ..measure import Comparison, median_seconds

@@ -18,8 +18,8 @@ from numpy.typing import NDArray
 from torch_geometric.utils import get_ppr
 
 from pprcore import Graph, approx_ppr_topk, exact_ppr, ppr_neighbors
-from pprcore.sparse import row_of_entries
-from pprcore.threads import permitted_cores
+from pprcore._helpers.sparse import row_of_entries
+from pprcore._helpers.threads import permitted_cores
 
 from .. import graphs
 from ..measure import Comparison, median_seconds

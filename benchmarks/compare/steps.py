@@ -16,11 +16,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch_geometric.nn import GATConv
 
-from pprgat import datasets, recipe
+from pprgat import datasets
+from pprgat.columns.scaling import scale
 from pprgat.datasets import Dataset
-from pprgat.experiment import Experiment
 from pprgat.names import MODELS
-from pprgat.scaling import scale
+from pprgat.research.experiment import Experiment
+from pprgat.training import recipe
 
 from ..measure import Comparison, median_seconds
 

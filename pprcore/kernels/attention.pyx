@@ -100,7 +100,7 @@ cdef int choose_pack(int64_t heads, int64_t channels) noexcept:
 cdef class Job:
     """One call of a kernel. Set it up, let threads `work` on it, then call `finish`.
 
-    The caller checks that the dense arrays' shapes agree; see `pprcore.attention`.
+    The caller checks that the dense arrays' shapes agree; see `pprcore.kernels.fused`.
     """
 
     cdef Plan plan
@@ -153,7 +153,7 @@ cdef class Job:
         self.plan.mirrored = transposed
 
     def scoring(self, target, att, ppr_weight, beta, float negative_slope, float prior_floor):
-        """Set the score. `target` is None for v1; the shapes are in `pprcore.attention`."""
+        """Set the score. `target` is None for v1; the shapes are in `pprcore.kernels.fused`."""
         cdef Plan* plan = &self.plan
         pack, quads = choose_pack(plan.heads, plan.channels), (plan.channels + 3) // 4
         if 4 * quads * pack <= NARROW:  # anything wider fills the lanes well enough

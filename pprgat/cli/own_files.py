@@ -10,20 +10,23 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from pprcore import checks, store
-from pprcore.scores import score
-from pprcore.store_rows import Placed, place
-from pprgat import labels as labelling
-from pprgat import recipe, saved, writing
+from backends.common.metrics import score
+from pprcore import store
+from pprcore._helpers import checks
+from pprcore.store.placing import Placed, place
+from pprgat import writing
 from pprgat.cli.options import leads, note, tell, under_torchrun
+from pprgat.columns import labels as labelling
+from pprgat.estimators import saved
 from pprgat.names import MODELS
 from pprgat.reading import GraphData, Options, Schema, arrays, read_graph
 from pprgat.reading.ids import positions
 from pprgat.reading.labels import read_split
 from pprgat.reading.text import kind_of
+from pprgat.training import recipe
 
 if TYPE_CHECKING:
-    from pprgat.classifier import NodeClassifier
+    from pprgat.estimators.classifier import NodeClassifier
 
 PREDICTIONS = "predictions.csv"
 TRAIN, VALIDATION, TEST = range(3)
@@ -76,7 +79,7 @@ def train(job: Job, reading: dict[str, Any], settings: dict[str, Any], seed: int
     shown = codes.copy()
     shown[(parts != TRAIN) & (parts != VALIDATION)] = -1
 
-    from pprgat.classifier import NodeClassifier
+    from pprgat.estimators.classifier import NodeClassifier
 
     classifier = NodeClassifier(
         class_weight=None if weighting == "none" else weighting,
@@ -161,7 +164,7 @@ def reopen(
     data = read_graph(edges, features, options=options, schema=schema, note=note, mapped=True)
     tell(f"Read {data}")
 
-    from pprgat.classifier import NodeClassifier
+    from pprgat.estimators.classifier import NodeClassifier
 
     classifier = NodeClassifier.load(folder, device)
     classifier.fill_missing |= options.fill_missing

@@ -47,9 +47,10 @@ def ppr(
     first_id: FirstId = None,
 ) -> None:
     """Write each node's top-k personalized PageRank."""
-    from pprcore import checks, topk
-    from pprcore.push import NORMALIZATIONS, Push
-    from pprcore.threads import worker_count
+    from pprcore._helpers import checks
+    from pprcore._helpers.threads import worker_count
+    from pprcore.ppr import topk
+    from pprcore.ppr.push import NORMALIZATIONS, Push
     from pprgat import writing
     from pprgat.reading.arrays import numbered
 
@@ -73,7 +74,7 @@ def ppr(
 
 def _is_store(destination: str, *inputs: Path) -> bool:
     """Whether the output is a store rather than a file. One that cannot be written is refused before the work."""
-    from pprcore.store_writer import check_folder
+    from pprcore.store.writer import check_folder
     from pprgat import writing
 
     out, endings = Path(destination), (*writing.TABLES, ".npz")
@@ -90,7 +91,7 @@ def _is_store(destination: str, *inputs: Path) -> bool:
 def _connected(scheduler: str | None) -> AbstractContextManager[Any]:
     if scheduler is None:
         return nullcontext()
-    from pprcore.cluster import Client
+    from pprcore.ppr.cluster import Client
 
     if not scheduler.strip():
         raise ValueError("--scheduler needs an address, such as tcp://127.0.0.1:8786")

@@ -28,10 +28,11 @@ def reproduce(
     device: Device = "cpu",
 ) -> None:
     """Train and test every model on every benchmark, then print and save the table and its plot."""
-    from pprcore.extras import require
-    from pprcore.threads import worker_count
-    from pprgat import recipe, results
-    from pprgat.reproduce import Cell, run_cells
+    from pprcore._helpers.extras import require
+    from pprcore._helpers.threads import worker_count
+    from pprgat.research import results
+    from pprgat.research.reproduce import Cell, run_cells
+    from pprgat.training import recipe
 
     require("torch", extra="torch")
     cells = [
@@ -57,11 +58,11 @@ def depth(
     device: Device = "cpu",
 ) -> None:
     """Compare GAT and PPRGAT at each depth."""
-    from pprcore import checks
-    from pprcore.extras import require
-    from pprcore.threads import worker_count
-    from pprgat import depth
-    from pprgat.reproduce import run_cells
+    from pprcore._helpers import checks
+    from pprcore._helpers.extras import require
+    from pprcore._helpers.threads import worker_count
+    from pprgat.research import depth
+    from pprgat.research.reproduce import run_cells
 
     require("torch", extra="torch")
     dataset = checks.choice("the data set", dataset.lower(), [name for name in DATASETS if name != "ppi"])
@@ -77,7 +78,7 @@ def search(
 ) -> None:
     """Search for a recipe on the validation nodes, and print it as TOML for `train --recipe`."""
     from pprgat import datasets
-    from pprgat.search import search
+    from pprgat.research.search import search
 
     data, model = datasets.load(dataset), model.lower()
     folder = out / "search"
@@ -85,14 +86,14 @@ def search(
 
 
 def _names(option: str, given: list[str] | None, choices: Collection[str]) -> list[str]:
-    from pprcore import checks
+    from pprcore._helpers import checks
 
     names = ",".join(given or ()).lower().replace(",", " ").split()
     return [checks.choice(option, name, choices) for name in dict.fromkeys(names)]
 
 
 def _publish(text: str, path: Path) -> None:
-    from pprcore.files import atomic_path
+    from pprcore._helpers.files import atomic_path
 
     echo(text, nl=False)
     with atomic_path(path) as draft:

@@ -12,7 +12,7 @@ import polars as pl
 import scipy.io
 import scipy.sparse as sp
 
-from pprcore.sparse import check_compressed, check_structure
+from pprcore._helpers.sparse import check_compressed, check_structure
 from pprgat.reading.tables import listed
 from pprgat.reading.text import kind_of
 

@@ -13,8 +13,8 @@ import numpy as np
 import polars as pl
 import scipy.sparse as sp
 
-from pprcore import checks
-from pprcore.sparse import BLOCK
+from pprcore._helpers import checks
+from pprcore._helpers.sparse import BLOCK
 from pprgat.reading import arrays
 from pprgat.reading.ids import factorize, positions
 from pprgat.reading.options import Options

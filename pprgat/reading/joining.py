@@ -11,7 +11,7 @@ import polars as pl
 import scipy.sparse as sp
 
 from pprcore import Graph
-from pprcore.sparse import row_of_entries
+from pprcore._helpers.sparse import row_of_entries
 from pprgat.reading import arrays
 from pprgat.reading.edges import read_edges, to_graph
 from pprgat.reading.features import Features, Schema, read_features

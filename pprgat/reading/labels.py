@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import scipy.sparse as sp
 
-from pprgat.labels import encode
+from pprgat.columns.labels import encode
 from pprgat.reading import arrays
 from pprgat.reading.ids import are_distinct, hint, in_order, look_alikes, loosely, positions
 from pprgat.reading.options import Options

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pprgat.labels import labelled
+from pprgat.columns.labels import labelled
 from pprgat.reading.features import Schema
 from pprgat.reading.tables import LABEL_NAMES, Note, listed, plain
 

@@ -9,9 +9,9 @@ from numpy.testing import assert_allclose
 from strategies import graphs, random_graph, seeds
 
 from pprcore import Graph, ppr_neighbors
-from pprgat import recipe
 from pprgat.datasets import Dataset
-from pprgat.experiment import Experiment
+from pprgat.research.experiment import Experiment
+from pprgat.training import recipe
 
 torch = pytest.importorskip("torch")
 tf = pytest.importorskip("tensorflow")
@@ -77,7 +77,7 @@ def test_layers_agree_in_outputs_and_gradients(kernel, mode, v2, graph, options,
 )
 def test_trainers_take_the_same_steps(model, graphs, options, monkeypatch):
     """Without dropout, and from the same weights. The data set of two graphs has several labels per node."""
-    from pprgat import keras_trainer, torch_trainer
+    from pprgat.training import keras_trainer, torch_trainer
 
     random = np.random.default_rng(0)
     features = sp.random_array((60, 12), density=0.4, format="csr", dtype=np.float32, rng=random)
@@ -91,7 +91,7 @@ def test_trainers_take_the_same_steps(model, graphs, options, monkeypatch):
     torch.manual_seed(0)
     their_model, our_model = torch_trainer.build_model(chosen, 12, 3), keras_trainer.build_model(chosen, 12, 3)
     keras_weights.load_arrays(our_model, torch_weights.to_arrays(their_model))
-    monkeypatch.setattr("pprcore.penalties.LASSO_DELAY", 4)
+    monkeypatch.setattr("backends.common.penalties.LASSO_DELAY", 4)
     monkeypatch.setattr(torch_trainer, "build_model", lambda *arguments: their_model)
     monkeypatch.setattr(keras_trainer, "build_model", lambda *arguments: our_model)
     our_reports, their_reports = [], []

@@ -11,7 +11,7 @@ import triton
 from triton.backends.compiler import GPUTarget
 
 from backends.torch.triton_kernels import launch
-from pprcore.attention import Inputs
+from pprcore.kernels.fused import Inputs
 
 
 def compiled_kernels(capability, heads, channels, v2, dtype=torch.float32, dropout=0.5, return_attention=False):

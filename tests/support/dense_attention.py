@@ -4,7 +4,7 @@ import numpy as np
 
 
 def attend(ppr, source, target, att, ppr_weight, beta, negative_slope=0.2, factors=None):
-    """The output and the attention, for arguments shaped as in pprcore.attention."""
+    """The output and the attention, for arguments shaped as in pprcore.kernels.fused."""
     out = np.zeros((ppr.shape[0], *source.shape[1:]))
     attention = np.zeros((ppr.nnz, source.shape[1]))
 

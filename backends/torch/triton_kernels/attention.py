@@ -1,4 +1,4 @@
-"""The attention kernels. The tables' shapes are in `pprcore.attention`; `target` is None for v1.
+"""The attention kernels. The tables' shapes are in `pprcore.kernels.fused`; `target` is None for v1.
 
 As on the CPU, the forward pass saves nothing. The backward pass walks the rows again and leaves a
 record per target and head, then walks the transposed rows. Every output has one writer, so there
@@ -23,7 +23,7 @@ from backends.torch.triton_kernels.tiles import (
     share_of_work,
     write,
 )
-from pprcore.attention import PRIOR_FLOOR
+from pprcore.kernels.fused import PRIOR_FLOOR
 
 FLOOR = constexpr(PRIOR_FLOOR)
 #: A record holds the top score, 1 / the softmax's sum, the mean gradient and v1's target term.

@@ -12,8 +12,8 @@ from backends.torch.hashing import threshold_and_scale
 from backends.torch.triton_kernels.attention import RECORD, walk_rows, walk_sources
 from backends.torch.triton_kernels.product import multiply_rows
 from backends.torch.triton_kernels.tiles import SEGMENT
-from pprcore import checks
-from pprcore.attention import Inputs
+from pprcore._helpers import checks
+from pprcore.kernels.fused import Inputs
 
 #: One warp reads this many values of a table's row at once, four per thread.
 WARP_WIDTH = 128
@@ -82,7 +82,7 @@ def attend_backward(
 
 
 def sparse_product(matrix: Sequence[Tensor], dense: Tensor, seed: Tensor | None, rate: float, mirrored: bool) -> Tensor:
-    """See ``pprcore.attention.sparse_product``. The result has the type of `dense`."""
+    """See ``pprcore.kernels.fused.sparse_product``. The result has the type of `dense`."""
     if dense.dim() != 2 or not dense.shape[1]:
         raise ValueError(f"dense must be a matrix with at least one column, not of shape {tuple(dense.shape)}")
     dense, matrix = _checked("dense", dense, dense, dense.shape, _TABLE_TYPES), _matrix(matrix, dense)

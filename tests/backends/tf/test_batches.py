@@ -6,8 +6,9 @@ from scipy.special import log_softmax
 
 from backends.tf import PPRGAT, GraphDataset, LossOverTargets, Neighbors, PPRGATLayer
 from pprcore import LazyNeighbors, ppr_neighbors
-from pprgat import datasets, recipe
-from pprgat.experiment import Experiment
+from pprgat import datasets
+from pprgat.research.experiment import Experiment
+from pprgat.training import recipe
 
 GRAPH, X, Y = planted(100)
 

@@ -12,8 +12,9 @@ from strategies import neighborhoods, seeds
 from backends.tf import Neighbors, PPRGATLayer, layouts
 from backends.tf.functional import from_scipy
 from backends.tf.weights import load_arrays, to_arrays
-from pprcore import attention, ppr_neighbors
+from pprcore import ppr_neighbors
 from pprcore.batches import receptive_field
+from pprcore.kernels import fused as attention
 
 KERNELS = ["native", "portable"]
 CLOSE = {"rtol": 2e-4, "atol": 2e-5}

@@ -6,8 +6,9 @@ from numpy.testing import assert_allclose
 
 from backends.tf import PPRGAT, GraphDataset, Neighbors, PPRGATLayer
 from pprcore import ppr_neighbors
-from pprgat import datasets, recipe
-from pprgat.experiment import Experiment
+from pprgat import datasets
+from pprgat.research.experiment import Experiment
+from pprgat.training import recipe
 
 LOSS = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
 

@@ -9,8 +9,8 @@ from planted import planted
 
 from backends.torch import APPNP, GAT, MLP, PPRGAT, BatchLoader, Neighbors, PPRGo, predict
 from backends.torch.linear import Linear
-from pprcore import Graph, LazyNeighbors, layerwise, ppr_neighbors
-from pprcore.batches import receptive_field
+from pprcore import Graph, LazyNeighbors, ppr_neighbors
+from pprcore.batches import layerwise, receptive_field
 from pprcore.neighbors import MODES, gcn_neighbors, graph_neighbors
 
 GRAPH, X, Y = planted()

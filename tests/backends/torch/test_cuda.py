@@ -12,12 +12,12 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from backends.common.schedule import best
 from backends.torch import APPNP, PPRGAT, Neighbors, SparseMatrix, functional, hashing, ops, portable, training
 from backends.torch.cuda_graphs import replayable
 from pprcore import ppr_neighbors
-from pprcore.schedule import best
-from pprgat.recipe import Recipe
-from pprgat.torch_trainer import schedule_of
+from pprgat.training.recipe import Recipe
+from pprgat.training.torch_trainer import schedule_of
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 each_kernel = pytest.mark.parametrize("kernel", ["triton", "portable"])

@@ -12,7 +12,7 @@ import torch
 from torch.testing import assert_close
 
 from backends.torch import Neighbors, PPRGATLayer, SparseMatrix, functional, ops, portable
-from pprcore.attention import Inputs
+from pprcore.kernels.fused import Inputs
 
 INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
 DEVICE = "cpu" if INTERPRETED else "cuda"

@@ -1,0 +1,1 @@
+"""The training rules that both backends share: early stopping, penalties, metrics and weights as arrays."""

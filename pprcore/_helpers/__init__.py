@@ -1,0 +1,1 @@
+"""Checks, files, threads and sparse rows, which the other folders share."""

@@ -1,0 +1,1 @@
+"""Computing personalized PageRank: exactly, or each source's top k by the push."""

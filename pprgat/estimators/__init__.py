@@ -1,0 +1,1 @@
+"""What users fit and predict with, and its saved form."""

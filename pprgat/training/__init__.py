@@ -1,0 +1,1 @@
+"""Recipes, and one driver per backend."""
