@@ -15,9 +15,6 @@ BUILD = ROOT / "build" / "sanitize"
 OPTIONS = "-Dbounds_checks=true", "-Db_sanitize=address", "-Doptimization=1", "-Dc_args=-g1"
 PARTS = "graph/test_graph.py", "ppr/test_push.py", "neighbors", "kernels/test_fused.py", "_helpers"
 TESTS = [f"tests/pprcore/{part}" for part in PARTS]
-    f"tests/pprcore/{name}"
-    for name in ("graph/test_graph.py", "ppr/test_push.py", "neighbors", "kernels/test_fused.py", "_helpers")
-]
 # Python leaves memory to the system at exit, and a failed allocation must become a MemoryError.
 ASAN_OPTIONS = "detect_leaks=0:allocator_may_return_null=1"
 

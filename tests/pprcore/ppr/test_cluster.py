@@ -16,7 +16,7 @@ from pprcore.store import writer as store_writer
 
 distributed = pytest.importorskip("distributed")
 
-from pprcore import cluster  # noqa: E402
+from pprcore.ppr import cluster  # noqa: E402
 
 GRAPH = skewed_graph(3000)
 EXPECTED = approx_ppr_topk(GRAPH)
