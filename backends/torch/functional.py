@@ -7,10 +7,9 @@ from typing import Any
 import scipy.sparse as sp
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 from torch.nn import functional as F
 
-from backends.torch import ops, portable
+from backends.torch import _compat, ops, portable
 from backends.torch.sparse import Neighbors, SparseMatrix
 from pprcore._helpers.rows import from_sparse_tensor
 from pprcore.kernels.fused import Inputs
@@ -24,14 +23,15 @@ MOST_TRITON_CHANNELS = 8192
 _HAS_TRITON = find_spec("triton") is not None
 
 
-def _needs_stock_ops() -> bool:
-    """Custom ops support neither ``torch.func`` nor forward-mode derivatives."""
-    return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
+def _needs_stock_ops(kernel: str = "auto") -> bool:
+    """Custom ops support neither ``torch.func`` nor forward-mode derivatives. In doubt, a named kernel is trusted."""
+    transforming = _compat.is_transforming()
+    return kernel == "auto" if transforming is None else transforming
 
 
-def _suits_kernels(tensor: Tensor) -> bool:
+def _suits_kernels(tensor: Tensor, kernel: str = "auto") -> bool:
     """The kernels compute in float32."""
-    return tensor.dtype in (torch.float32, torch.bfloat16, torch.float16) and not _needs_stock_ops()
+    return tensor.dtype in (torch.float32, torch.bfloat16, torch.float16) and not _needs_stock_ops(kernel)
 
 
 def suits_native(tensor: Tensor) -> bool:
@@ -45,7 +45,7 @@ def _wants_triton(kernel: str, tensor: Tensor) -> bool:
 
 def _attention_kernel(kernel: str, source: Tensor, neighbors: Neighbors) -> str:
     """Resolve ``"auto"``, and refuse a fused kernel that was asked for and does not suit."""
-    fused = _suits_kernels(source) and neighbors.is_constant
+    fused = _suits_kernels(source, kernel) and not neighbors.scores.requires_grad
     if _wants_triton(kernel, source) and fused and source.shape[2] <= MOST_TRITON_CHANNELS:
         return "triton"
     if kernel in ("auto", "native") and fused and source.device.type == "cpu":
@@ -55,7 +55,7 @@ def _attention_kernel(kernel: str, source: Tensor, neighbors: Neighbors) -> str:
     takes = "CPU tensors" if kernel == "native" else f"up to {MOST_TRITON_CHANNELS} channels per head"
     raise ValueError(
         f"kernel={kernel!r} takes {takes} of at most 32 bits (these are {source.shape[2]} channels of {source.dtype} "
-        f"on {source.device}), outside torch.func and with constant scores; use kernel='auto'"
+        f"on {source.device}), outside torch.func and with scores that need no gradient; use kernel='auto'"
     )
 
 
@@ -74,7 +74,7 @@ def attend(
         as_given = 2 if kernel == "triton" else 0  # Triton reads the source and target tables in half precision
         widened = [None if tensor is None else tensor.float() for tensor in inputs[as_given:]]
         options = ops.new_seed(dropout, source.device), negative_slope, dropout, return_attention, kernel
-        return ops.call(ops.attend, *inputs[:as_given], *widened, neighbors.csr, neighbors.transposed_csr, *options)
+        return ops.call(ops.attend, *inputs[:as_given], *widened, neighbors.csr, *options)
     factors = None
     if dropout:
         dtype = torch.promote_types(source.dtype, torch.float32)
@@ -125,8 +125,8 @@ def product(matrix: Features | Neighbors, dense: Tensor, entry_dropout: float = 
         rate, seed = matrix.dropout, matrix.seed
     else:
         rate, seed = entry_dropout, ops.new_seed(entry_dropout, matrix.device)
-    if matrix.is_constant and not _needs_stock_ops():
-        arguments = matrix.csr, matrix.transposed_csr, seed, rate, False
+    if not (matrix.values.requires_grad or _needs_stock_ops()):
+        arguments = matrix.csr, seed, rate, False
         if _wants_triton(kernel, dense) and _suits_kernels(dense):
             return ops.sparse_product(dense, *arguments, "triton")
         if suits_native(dense):

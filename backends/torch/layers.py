@@ -4,10 +4,10 @@ import math
 from typing import Any, ClassVar, Self
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from backends.torch import functional, pyg_weights
-from backends.torch.linear import Linear, apply_both
+from backends.torch.linear import Linear
 from backends.torch.sparse import Neighbors
 from pprcore._helpers import checks
 from pprcore.kernels.fused import KERNELS, Inputs
@@ -70,14 +70,30 @@ class _AttentionLayer(nn.Module):
         """
         x = functional.as_features(x)
         self._check(x, neighbors)
+        return self.receive(self.send(x), x, neighbors, return_attention)
+
+    @property
+    def reads_own_input(self) -> bool:
+        """Whether `receive` needs the targets' input as well as the messages."""
+        return self.v2
+
+    def send(self, x: Any) -> Tensor:
+        """Each node's message, (nodes, heads * out_channels). A row depends on that node's input alone."""
+        return self.lin_src(functional.as_features(x), kernel=self.kernel)
+
+    def receive(self, messages: Tensor, own: Any, neighbors: Neighbors, return_attention: bool = False) -> Any:
+        """What `forward` returns, given the `messages` that `send` made for the columns of `neighbors`.
+
+        The first rows of `own` are the targets' input. It may be None unless `reads_own_input`.
+        """
+        self._check(messages, neighbors)
         shape = self.heads, self.out_channels
-        if self.lin_dst is None:
-            source, target = self.lin_src(x, kernel=self.kernel), None
-        else:
-            source, target = apply_both(self.lin_src, self.lin_dst, x, neighbors.shape[0], self.kernel)
+        target = None
+        if self.lin_dst is not None:
+            target = self.lin_dst(functional.as_features(own), neighbors.shape[0], self.kernel).unflatten(1, shape)
         inputs = Inputs(
-            source.unflatten(1, shape),
-            None if target is None else target.unflatten(1, shape),
+            messages.unflatten(1, shape),
+            target,
             self.att,
             self.att.new_zeros(shape if self.v2 else shape[:1]) if self.ppr_weight is None else self.ppr_weight,
             self.att.new_zeros(self.heads) if self.beta_offset is None else self.beta_offset + 1,
@@ -89,7 +105,7 @@ class _AttentionLayer(nn.Module):
         out = out.flatten(1) if self.concat or self.heads == 1 else out.mean(1)
         if self.bias is not None:
             out = out + self.bias
-        out = out.to(source.dtype)
+        out = out.to(messages.dtype)
         return (out, attention) if return_attention else out
 
     def _check(self, x: functional.Features, neighbors: Neighbors) -> None:

@@ -1,7 +1,5 @@
 """A linear map that takes sparse features."""
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -43,31 +41,6 @@ class Linear(nn.Module):
 
     def extra_repr(self) -> str:
         return f"{self.weight.shape[0]}, {self.weight.shape[1]}, bias={self.bias is not None}"
-
-
-def apply_both(first: Linear, second: Linear, x: Features, rows: int, kernel: str) -> Sequence[Tensor]:
-    """``first(x)`` and ``second(x, rows)``. Where reading x is most of the work, it is read once."""
-    if (
-        isinstance(x, Tensor)
-        and ops.is_untraced(x)
-        and _is_bare(first)
-        and _is_bare(second)
-        and _suits_onednn(x, first.weight)
-        and rows == len(x)
-        and (first.bias is None) == (second.bias is None)
-        and 4 * first.weight.shape[1] <= x.shape[1] == first.weight.shape[0]
-    ):
-        biases: list[Tensor] = [linear.bias for linear in (first, second) if linear.bias is not None]
-        bias = torch.cat(biases) if biases else None
-        return _affine(x, torch.cat([first.weight, second.weight], 1), bias).chunk(2, 1)
-    return first(x, kernel=kernel), second(x, rows, kernel)
-
-
-def _is_bare(module: nn.Module) -> bool:
-    """Whether calling it does nothing but the product."""
-    hooks = module._forward_pre_hooks, module._forward_hooks, module._backward_pre_hooks, module._backward_hooks
-    wrapped = any(hooks) or "forward" in vars(module) or nn.modules.module._has_any_global_hook()
-    return type(module) is Linear and not wrapped
 
 
 def _suits_onednn(x: Tensor, weight: Tensor) -> bool:

@@ -36,7 +36,7 @@ def neighbors_of(block: Rows) -> Neighbors:
     # Read as unsigned bits, a negative float32 or a NaN exceeds infinity.
     if data.dtype != np.float32 or data.view(np.uint32).max(initial=0) >= 0x7F800000:
         return Neighbors.from_csr(csr_from_arrays(*block), targets_first=True)
-    return Neighbors._from_arrays(CsrArrays(indptr, indices, data), columns)
+    return Neighbors.from_checked(CsrArrays(indptr, indices, data), columns)
 
 
 class BatchLoader(DataLoader[Inputs]):

@@ -11,8 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from backends.torch import hashing, portable
-from backends.torch.sparse import entry_rows
+from backends.torch import _compat, hashing, portable
+from backends.torch.sparse import cached_transpose, entry_rows, transposed
 from backends.torch.threads import run
 from pprcore._helpers.extras import require
 from pprcore._helpers.sparse import CsrArrays
@@ -33,9 +33,8 @@ def is_untraced(*arguments: Any) -> bool:
     """Whether no compiler, mode, transform or tensor subclass needs to see the ops on these arguments."""
     return not (
         torch.compiler.is_compiling()
-        or torch._C._len_torch_dispatch_stack()
-        or torch._ops._len_torch_dispatch_stack_pre_dispatch()
-        or torch._C._are_functorch_transforms_active()
+        or _compat.may_have_dispatch_mode()
+        or _compat.is_transforming() is not False
         or torch.jit.is_tracing()
         or any(isinstance(each, Tensor) and type(each) not in (Tensor, torch.nn.Parameter) for each in arguments)
     )
@@ -91,6 +90,26 @@ def _number(seed: Tensor | None) -> int:
 
 
 @_custom_op
+def transpose(matrix: list[Tensor], columns: int, grad: Tensor) -> list[Tensor]:
+    """For compiled code, which may overwrite the result, and on a GPU may replay the op with another matrix.
+
+    `grad` is not read. It stops the compiler from moving the op into the forward pass.
+    """
+    if matrix[0].is_cpu:
+        return [part.clone() for part in cached_transpose(matrix, columns)]
+    return transposed(matrix, columns)
+
+
+@transpose.register_fake
+def _transpose_shapes(matrix: list[Tensor], columns: int, grad: Tensor) -> list[Tensor]:
+    return [matrix[0].new_empty(columns + 1), *map(torch.empty_like, matrix[1:])]
+
+
+def _transpose_of(matrix: list[Tensor], columns: int, grad: Tensor) -> list[Tensor]:
+    return cached_transpose(matrix, columns) if is_untraced(*matrix) else transpose(matrix, columns, grad.detach())
+
+
+@_custom_op
 def attend(
     source: Tensor,
     target: Tensor | None,
@@ -98,7 +117,6 @@ def attend(
     ppr_weight: Tensor,
     beta: Tensor,
     neighbors: list[Tensor],
-    transposed: list[Tensor],
     seed: Tensor | None,
     negative_slope: float,
     dropout: float,
@@ -119,7 +137,7 @@ def attend(
 
 @attend.register_fake
 def _attend_shapes(source: Tensor, *others: Any) -> tuple[Tensor, Tensor]:
-    (indptr, indices, _), return_attention = others[4], others[9]
+    (indptr, indices, _), return_attention = others[4], others[8]
     entries = indices.shape[0] if return_attention else 0
     out = source.new_empty(indptr.shape[0] - 1, *source.shape[1:], dtype=torch.float32)
     return out, out.new_empty(entries, source.shape[1])
@@ -133,7 +151,7 @@ def attend_backward(
     ppr_weight: Tensor,
     beta: Tensor,
     neighbors: list[Tensor],
-    transposed: list[Tensor],
+    transposed_neighbors: list[Tensor],
     seed: Tensor | None,
     negative_slope: float,
     dropout: float,
@@ -143,11 +161,13 @@ def attend_backward(
     """The gradients of those of the first five arguments that are not None."""
     if route == "triton":
         tensors = Inputs(source, target, att, ppr_weight, beta)
-        found = _triton().attend_backward(neighbors, transposed, tensors, grad_out, seed, negative_slope, dropout)
+        found = _triton().attend_backward(
+            neighbors, transposed_neighbors, tensors, grad_out, seed, negative_slope, dropout
+        )
         return [grad for grad in found if grad is not None]
     *inputs, grad = _arrays((source, target, att, ppr_weight, beta, grad_out))
     grads = native.backward(
-        _csr(neighbors), _csr(transposed), Inputs(*inputs), grad, negative_slope, dropout, _number(seed), run
+        _csr(neighbors), _csr(transposed_neighbors), Inputs(*inputs), grad, negative_slope, dropout, _number(seed), run
     )
     return [torch.from_numpy(grad) for grad in grads if grad is not None]
 
@@ -172,22 +192,23 @@ def _dropout_factors_shape(neighbors: list[Tensor], seed: Tensor, nodes: int, he
 
 
 def _save_attend(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
-    *tensors, neighbors, transposed, seed, ctx.negative_slope, ctx.dropout, ctx.return_attention, ctx.route = inputs
-    ctx.save_for_backward(*tensors, *neighbors, *transposed, seed)
+    *tensors, neighbors, seed, ctx.negative_slope, ctx.dropout, ctx.return_attention, ctx.route = inputs
+    ctx.save_for_backward(*tensors, *neighbors, seed)
     ctx.set_materialize_grads(False)
 
 
 def _attend_gradients(ctx: Any, grad_out: Tensor | None, grad_attention: Tensor | None) -> list[Any]:
     *saved, seed = ctx.saved_tensors
-    inputs, neighbors, transposed = Inputs(*saved[:5]), saved[5:8], saved[8:]
+    inputs, neighbors = Inputs(*saved[:5]), saved[5:]
     if not ctx.return_attention:
         grad_attention = None
     if grad_out is None and grad_attention is None:
         return []
-    if grad_attention is not None or torch.is_grad_enabled():
+    if grad_out is None or grad_attention is not None or torch.is_grad_enabled():
         return _portable_gradients(ctx, inputs, neighbors, seed, (grad_out, grad_attention))
     options = seed, ctx.negative_slope, ctx.dropout, grad_out, ctx.route
-    found = iter(call(attend_backward, *inputs, neighbors, transposed, *options))
+    matrices = neighbors, _transpose_of(neighbors, inputs.source.shape[0], grad_out)
+    found = iter(call(attend_backward, *inputs, *matrices, *options))
     return [None if tensor is None else next(found) for tensor in inputs]
 
 
@@ -217,7 +238,6 @@ _differentiate(attend, _save_attend, _attend_gradients)
 def sparse_product(
     dense: Tensor,
     matrix: list[Tensor],
-    transposed: list[Tensor],
     seed: Tensor | None,
     dropout: float,
     mirrored: bool,
@@ -237,13 +257,15 @@ def _sparse_product_shape(dense: Tensor, matrix: list[Tensor], *others: Any) -> 
 
 
 def _save_sparse_product(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    _, matrix, transposed, seed, ctx.dropout, ctx.mirrored, ctx.route = inputs
-    ctx.save_for_backward(*matrix, *transposed, seed)
+    dense, matrix, seed, ctx.dropout, ctx.mirrored, ctx.route = inputs
+    ctx.columns = dense.shape[0]
+    ctx.save_for_backward(*matrix, seed)
 
 
 def _sparse_product_gradient(ctx: Any, grad: Tensor) -> list[Tensor]:
-    *saved, seed = ctx.saved_tensors
-    return [call(sparse_product, grad, saved[3:], saved[:3], seed, ctx.dropout, not ctx.mirrored, ctx.route)]
+    *matrix, seed = ctx.saved_tensors
+    options = seed, ctx.dropout, not ctx.mirrored, ctx.route
+    return [call(sparse_product, grad, _transpose_of(matrix, ctx.columns, grad), *options)]
 
 
 _differentiate(sparse_product, _save_sparse_product, _sparse_product_gradient)

@@ -1,11 +1,14 @@
-"""Sparse matrices as tensors: validated once, and stored with the transpose that gradients walk."""
+"""Sparse matrices as tensors, validated once."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
+import scipy.sparse as sp
 import torch
 from torch import Tensor
 
+from backends.torch.caching import cached
 from pprcore._helpers.sparse import CsrArrays
 from pprcore.graph import as_graph
 from pprcore.neighbors import checked_arrays, graph_neighbors, neighbor_arrays
@@ -16,17 +19,23 @@ class _Csr:
     indptr: Tensor
     indices: Tensor
     values: Tensor
-    transposed_indptr: Tensor
-    transposed_indices: Tensor
-    transposed_values: Tensor
+    #: Of shape (columns, 0). As a size, unlike an int, the number of columns can vary in an exported program.
+    extent: Tensor
 
     @classmethod
-    def _from_arrays(cls, arrays: CsrArrays, columns: int, **options: Any) -> Self:
-        return cls(*map(torch.from_numpy, (*arrays, *arrays.transposed(columns))), **options)
+    def from_checked(cls, arrays: CsrArrays, columns: int) -> Self:
+        """Share arrays that this package has already validated: nothing is checked or copied."""
+        indptr, indices, values = map(torch.from_numpy, arrays)
+        return cls(indptr, indices, values, values.new_empty(columns, 0))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "extent" not in state:  # version 0.2.0 saved the transpose in its place
+            state["extent"] = state["values"].new_empty(len(state["transposed_indptr"]) - 1, 0)
+        vars(self).update({field.name: state[field.name] for field in fields(self)})
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.indptr.shape[0] - 1, self.transposed_indptr.shape[0] - 1
+        return self.indptr.shape[0] - 1, self.extent.shape[0]
 
     @property
     def device(self) -> torch.device:
@@ -36,23 +45,12 @@ class _Csr:
     def csr(self) -> list[Tensor]:
         return [self.indptr, self.indices, self.values]
 
-    @property
-    def transposed_csr(self) -> list[Tensor]:
-        return [self.transposed_indptr, self.transposed_indices, self.transposed_values]
-
-    @property
-    def is_constant(self) -> bool:
-        """False if the values are learned, or were edited in place, which leaves the transpose's copy stale."""
-        if self.values.requires_grad:
-            return False
-        unversioned = torch.compiler.is_compiling() or self.values.is_inference()
-        return unversioned or self.values._version == self.transposed_values._version
-
     def to(self, device: torch.device | str) -> Self:
-        """A copy on another device. The values stay float32."""
-        parts = {field.name: getattr(self, field.name) for field in fields(self)}
+        """The same matrix on `device`. The values stay float32."""
         moved: dict[str, Any] = {
-            name: part.to(torch.device(device)) for name, part in parts.items() if isinstance(part, Tensor)
+            field.name: part.to(torch.device(device))
+            for field in fields(self)
+            if isinstance(part := getattr(self, field.name), Tensor)
         }
         return replace(self, **moved)
 
@@ -71,13 +69,14 @@ class Neighbors(_Csr):
     scored: bool = True
 
     @classmethod
-    def from_csr(cls, ppr: Any, targets_first: bool = False) -> Self:
+    def from_csr(cls, ppr: sp.sparray | sp.spmatrix, targets_first: bool = False) -> Self:
         """Copy a SciPy matrix, such as the result of ``pprcore.ppr_neighbors``.
 
         With `targets_first`, a matrix of m rows means that the first m rows of the features are
         the targets. A Boolean matrix has no scores, and serves plain GAT only.
         """
-        return cls._from_arrays(neighbor_arrays(ppr, targets_first), ppr.shape[1], scored=bool(ppr.dtype != bool))
+        neighbors = cls.from_checked(neighbor_arrays(ppr, targets_first), ppr.shape[1])
+        return replace(neighbors, scored=False) if ppr.dtype == bool else neighbors
 
     @classmethod
     def from_graph(cls, graph: Any, num_nodes: int | None = None) -> Self:
@@ -98,13 +97,32 @@ class SparseMatrix(_Csr):
     seed: Tensor | None = None
 
     @classmethod
-    def from_scipy(cls, matrix: Any) -> Self:
-        return cls._from_arrays(checked_arrays("x", matrix), matrix.shape[1])
+    def from_scipy(cls, matrix: sp.sparray | sp.spmatrix) -> Self:
+        return cls.from_checked(checked_arrays("x", matrix), matrix.shape[1])
 
 
 def entry_rows(indptr: Tensor, indices: Tensor) -> Tensor:
     return torch.repeat_interleave(indptr.diff(), output_size=indices.shape[0])
 
+
+def sorted_by_row(rows: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The indptr of entries in these `count` rows, and the stable order that sorts them. No GPU waits for the host."""
+    rows, order = rows.sort(stable=True)
+    return torch.searchsorted(rows, torch.arange(count + 1, dtype=rows.dtype, device=rows.device)), order
+
+
+def transposed(matrix: Sequence[Tensor], columns: int) -> list[Tensor]:
+    """The transpose of ``[indptr, indices, values]``, which the backward pass walks."""
+    indptr, indices, values = matrix
+    if indptr.is_cpu:
+        arrays = CsrArrays(*(part.contiguous().numpy(force=True) for part in matrix))
+        return [torch.from_numpy(array) for array in arrays.transposed(columns)]
+    starts, order = sorted_by_row(indices, columns)
+    return [starts, entry_rows(indptr, indices).int()[order], values[order]]
+
+
+#: Built by the first backward pass, so a matrix that only predicts never has one.
+cached_transpose = cached(transposed)
 
 for _class in (Neighbors, SparseMatrix):
     torch.export.register_dataclass(_class, serialized_type_name=f"backends.torch.{_class.__name__}")

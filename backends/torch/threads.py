@@ -1,21 +1,14 @@
 """Which threads run the CPU kernels."""
 
-import ctypes
 import os
 from typing import Any
 
 import torch
 
+from backends.torch import _compat
 from pprcore.kernels.fused import run_on_threads
 
-
-def _find_parallel_region() -> int | None:
-    """The entry point of the OpenMP runtime that torch has loaded, if it has one."""
-    entry = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
-    return None if entry is None else ctypes.cast(entry, ctypes.c_void_p).value
-
-
-_parallel_region = _find_parallel_region()
+_parallel_region = _compat.openmp_entry()
 
 
 def _leave_openmp() -> None:

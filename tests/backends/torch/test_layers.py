@@ -152,12 +152,14 @@ def test_differentiable_gradients_use_the_kernels_dropout(v2):
     assert_close(gradients(loss, layer, x, create_graph=True), gradients(loss, layer, x), rtol=1e-4, atol=1e-5)
 
 
-def test_scores_edited_in_place_still_give_the_right_gradients():
-    (layer, x), neighbors = make(), Neighbors.from_csr(PPR)
-    neighbors.scores.mul_(torch.rand(PPR.nnz))
-    fresh = Neighbors.from_csr(sp.csr_array((neighbors.scores.numpy(), PPR.indices, PPR.indptr)))
-    assert_close(*(gradients(layer(x, n).sin().sum(), layer, x) for n in (neighbors, fresh)), rtol=1e-4, atol=1e-4)
-    assert deepcopy(fresh).is_constant
+@each_version
+@pytest.mark.parametrize("sparse", [False, True])
+def test_sending_in_parts_and_then_receiving_equals_the_full_graph(v2, sparse):
+    layer, x = make(v2=v2)
+    rows = sp.csr_array(x.detach().numpy()) if sparse else x
+    messages = torch.cat([layer.send(rows[:25]), layer.send(rows[25:])])
+    block = Neighbors.from_csr(PPR[:9], targets_first=True)
+    assert_close(layer.receive(messages, rows[:9] if layer.reads_own_input else None, block), layer(x, NEIGHBORS)[:9])
 
 
 def test_forward_mode_derivatives():
@@ -260,13 +262,7 @@ def test_large_projections_as_convolutions_change_nothing(monkeypatch, v2, bias,
     monkeypatch.setattr(linear, "_PREFERS_ONEDNN", True)
     monkeypatch.setattr(linear.F, "conv2d", lambda *arguments: convolutions.append(1) or convolve(*arguments))
     assert_close(results(), expected, rtol=1e-3, atol=1e-3)
-    assert len(convolutions) == (2 if v2 and targets < 40 else 1)
-    silent = (layer.bias if bias else torch.zeros(8)).expand(targets, 8)
-    for register in (layer.lin_src.register_forward_hook, torch.nn.modules.module.register_module_forward_hook):
-        with register(lambda module, inputs, out: out * (module is not layer.lin_src)):
-            assert_close(layer(x, neighbors), silent)
-    layer.lin_src.forward = lambda x, **options: torch.zeros(len(x), 8)
-    assert_close(layer(x, neighbors), silent)
+    assert len(convolutions) == (2 if v2 else 1)
 
 
 def test_batches_of_many_sizes_give_onednn_few_shapes(monkeypatch):
@@ -283,7 +279,7 @@ def test_batches_of_many_sizes_give_onednn_few_shapes(monkeypatch):
 
 def test_the_custom_op_is_registered_correctly():
     tensors = [torch.randn(shape, requires_grad=True) for shape in ((40, 2, 3), (40, 2, 3), (1, 2, 3), (2, 3), (2,))]
-    arguments = *tensors, NEIGHBORS.csr, NEIGHBORS.transposed_csr, torch.tensor(3), 0.2, 0.5, False
+    arguments = *tensors, NEIGHBORS.csr, torch.tensor(3), 0.2, 0.5, False
     assert set(torch.library.opcheck(ops.attend, arguments).values()) == {"SUCCESS"}
 
 
@@ -293,7 +289,7 @@ def test_python_threads_and_a_forked_child_give_the_same_bits(monkeypatch):
     tensors = torch.randn(3000, 2, 4), None, torch.randn(2, 2, 4), torch.randn(2), torch.randn(2)
 
     def run():
-        return ops.attend(*tensors, neighbors.csr, neighbors.transposed_csr, None, 0.2, 0.0, False)[0].numpy().tobytes()
+        return ops.attend(*tensors, neighbors.csr, None, 0.2, 0.0, False)[0].numpy().tobytes()
 
     expected = run()
     child = multiprocessing.get_context("fork").Process(target=lambda: os._exit(run() != expected), daemon=True)

@@ -57,7 +57,7 @@ def with_gradients(attend, inputs, *where):
 
 def fused(neighbors, inputs, dropout=0.0, slope=0.2):
     neighbors, seed = neighbors.to(DEVICE), torch.tensor(SEED, device=DEVICE)
-    arguments = neighbors.csr, neighbors.transposed_csr, seed, slope, dropout, True, "triton"
+    arguments = neighbors.csr, seed, slope, dropout, True, "triton"
     return with_gradients(lambda leaves: ops.attend(*leaves, *arguments), inputs, DEVICE)
 
 
@@ -88,7 +88,7 @@ def test_outputs_and_gradients_of_a_rectangular_batch(heads, channels, dropout, 
 @each_version
 def test_long_rows_and_hubs(v2):
     neighbors = neighbors_of([700, 5, 530], 3)
-    assert neighbors.transposed_indptr.diff().min() > 256
+    assert neighbors.indices.bincount().min() > 256
     case = neighbors, make_inputs(neighbors, 2, 3, v2), 0.3
     assert_agree(fused(*case), reference(*case))
 
@@ -112,8 +112,7 @@ def test_many_programs_agree_and_repeat_bit_for_bit(heads, channels, v2):
     inputs = make_inputs(neighbors, heads, channels, v2)
     # Among millions of LeakyReLU arguments some round to the other side of 0, unless their sums are exact.
     inputs = Inputs(*(None if tensor is None else (tensor * 16).round() / 16 for tensor in inputs))
-    for values in (neighbors.values, neighbors.transposed_values):
-        values.copy_((values * 256).round() / 256)
+    neighbors.values.copy_((neighbors.values * 256).round() / 256)
     found = fused(neighbors, inputs, 0.5)
     assert_agree(found, reference(neighbors, inputs, 0.5), 2e-4)
     assert_close(found, fused(neighbors, inputs, 0.5), rtol=0, atol=0)
@@ -167,12 +166,14 @@ def test_huge_scores_stay_finite(v2):
 
 
 @each_version
-def test_indices_changed_after_validation_count_as_absent(v2):
+def test_indices_changed_after_validation_count_as_absent(monkeypatch, v2):
     ppr = matrix([4, 6, 3], 4)
     neighbors, absent = Neighbors.from_csr(ppr, targets_first=True), ppr.indices == 2
     inputs = make_inputs(neighbors, 2, 3, v2)
+    transpose = ops.transposed(neighbors.to(DEVICE).csr, 4)
+    monkeypatch.setattr(ops, "cached_transpose", lambda *_: transpose)
     neighbors.indices[absent] = torch.tensor([-1, 4, 2**31 - 1, -(2**31)] * 4, dtype=torch.int32)[: absent.sum()]
-    neighbors.transposed_indices[slice(*neighbors.transposed_indptr[2:4])] = 3
+    transpose[1][slice(*transpose[0][2:4])] = 3
     ppr.data = np.where(absent, 0, ppr.data + 1e-20)
     ppr.eliminate_zeros()
     out, attention, *grads = fused(neighbors, inputs)
@@ -181,11 +182,13 @@ def test_indices_changed_after_validation_count_as_absent(v2):
     assert_agree((out, attention[~absent], *grads), reference(Neighbors.from_csr(ppr, targets_first=True), inputs))
 
 
-def test_row_bounds_changed_after_validation_stay_inside():
+def test_row_bounds_changed_after_validation_stay_inside(monkeypatch):
     neighbors = neighbors_of([4, 6, 3], 4)
     inputs = make_inputs(neighbors, 2, 3, False)
     expected = fused(neighbors, inputs)
-    for indptr in (neighbors.indptr, neighbors.transposed_indptr):
+    transpose = ops.transposed(neighbors.to(DEVICE).csr, 4)
+    monkeypatch.setattr(ops, "cached_transpose", lambda *_: transpose)
+    for indptr in (neighbors.indptr, transpose[0]):
         indptr[0], indptr[-1] = -(2**40), 2**62
     assert_close(fused(neighbors, inputs), expected, rtol=0, atol=0)
 
@@ -195,7 +198,6 @@ def test_row_bounds_changed_after_validation_stay_inside():
     [
         (lambda n, i: (replace(n, indices=n.indices.long()), i), "indices must be torch.int32"),
         (lambda n, i: (replace(n, values=n.values[1:]), i), "scores must be"),
-        (lambda n, i: (replace(n, transposed_indptr=n.transposed_indptr[1:]), i), "transpose has another shape"),
         (lambda n, i: (n, i._replace(source=i.source[:1])), "does not fit 1 nodes"),
         (lambda n, i: (n, i._replace(target=i.target[:1])), "target must be"),
         (lambda n, i: (n, i._replace(att=i.att[:, :1])), "att must be"),
@@ -218,7 +220,7 @@ def test_sparse_products_drop_what_the_cpu_kernel_drops(lengths, columns, width,
     def run(kernel, device, dtype):
         moved, leaf = features.to(device), dense.to(device, dtype).requires_grad_()
         seed = torch.tensor(SEED, device=device)
-        out = ops.sparse_product(leaf, moved.csr, moved.transposed_csr, seed, 0.4, False, kernel)
+        out = ops.sparse_product(leaf, moved.csr, seed, 0.4, False, kernel)
         return out, *torch.autograd.grad(out, leaf, (torch.arange(out.numel()) % 7 - 3).view(out.shape).to(out))
 
     assert_agree(run(kernel, DEVICE, dtype), run("native", "cpu", torch.float32))
@@ -277,8 +279,11 @@ def test_compiles_to_one_graph():
 def test_the_custom_op_describes_its_half_precision_results():
     neighbors = neighbors_of([2, 1], 3).to(DEVICE)
     tensors = [tensor.to(DEVICE) for tensor in make_inputs(neighbors, 2, 3, True, torch.float16)]
-    arguments = *tensors, neighbors.csr, neighbors.transposed_csr, None, 0.2, 0.0
     grad_out = torch.ones(2, 2, 3, device=DEVICE)
-    for op, last in ((ops.attend, True), (ops.attend_backward, grad_out)):
+    for op, transpose, last in (
+        (ops.attend, [], True),
+        (ops.attend_backward, [ops.transposed(neighbors.csr, 3)], grad_out),
+    ):
+        arguments = *tensors, neighbors.csr, *transpose, None, 0.2, 0.0
         results = torch.library.opcheck(op, (*arguments, last, "triton"), test_utils=("test_schema", "test_faketensor"))
         assert set(results.values()) == {"SUCCESS"}

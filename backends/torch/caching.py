@@ -1,0 +1,30 @@
+"""Remembering what was derived from some tensors, for as long as they live and stay unchanged."""
+
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import TypeVar
+
+from torch import Tensor
+from torch.utils.weak import WeakIdKeyDictionary
+
+from backends.torch import _compat
+
+T = TypeVar("T")
+
+
+def cached(derive: Callable[[Sequence[Tensor], int], T]) -> Callable[[Sequence[Tensor], int], T]:
+    """Keep the last result for each first tensor. The result must not refer to that tensor, or neither is freed."""
+    results = WeakIdKeyDictionary()
+
+    @wraps(derive)
+    def look_up(tensors: Sequence[Tensor], size: int) -> T:
+        edits = [_compat.edit_count(tensor) for tensor in tensors]
+        if None in edits:
+            return derive(tensors, size)
+        key, *others = tensors
+        state, known = (edits, [id(other) for other in others], size), results.get(key)
+        if known is None or known[0] != state:
+            known = results[key] = state, derive(tensors, size), others  # while they are held, their ids are theirs
+        return known[1]
+
+    return look_up
