@@ -23,8 +23,10 @@ if INSTRUCTION_SET not in SUPPORTED:
 if TYPE_CHECKING:  # one stub serves every build of a kernel
     from pprcore.kernels import attention as attention
     from pprcore.kernels import batch as batch
+    from pprcore.kernels import curves as curves
     from pprcore.kernels import push as push
 else:
     push = load("push", INSTRUCTION_SET)
     attention = load("attention", INSTRUCTION_SET)
     batch = load("batch", "baseline")
+    curves = load("curves", "baseline")

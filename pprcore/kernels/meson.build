@@ -37,12 +37,15 @@ foreach kernel, kernel_flags : kernels
   endforeach
 endforeach
 
-# Cutting batches waits on memory, so one build is enough.
-py.extension_module(
-  '_batch_baseline',
-  fs.copyfile('batch.pyx', '_batch_baseline.pyx'),
-  c_args: ['-fno-strict-aliasing'],
-  cython_args: directives,
-  install: true,
-  subdir: 'pprcore/kernels',
-)
+# These wait on memory, so one build is enough.
+foreach kernel : ['batch', 'curves']
+  name = '_@0@_baseline'.format(kernel)
+  py.extension_module(
+    name,
+    fs.copyfile(kernel + '.pyx', name + '.pyx'),
+    c_args: ['-fno-strict-aliasing'],
+    cython_args: directives,
+    install: true,
+    subdir: 'pprcore/kernels',
+  )
+endforeach
