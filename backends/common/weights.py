@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from pprcore._helpers import checks
 
-Arrays = dict[str, NDArray[Any]]
+NamedWeights = dict[str, NDArray[Any]]
 
 
-def matched(arrays: Mapping[str, Any], shapes: Mapping[str, Sequence[int]]) -> Arrays:
+def matched(arrays: Mapping[str, Any], shapes: Mapping[str, Sequence[int]]) -> NamedWeights:
     """The arrays, if they are exactly those that `shapes` lists. Call it before changing any weight."""
     missing, unknown = [name for name in shapes if name not in arrays], [name for name in arrays if name not in shapes]
     if missing or unknown:

@@ -11,7 +11,7 @@ from keras import ops
 from backends.tf import portable
 from pprcore._helpers import checks
 from pprcore._helpers.sparse import row_of_entries
-from pprcore.kernels.fused import Inputs
+from pprcore.kernels.fused import AttentionInputs
 from pprcore.neighbors import checked_arrays
 
 ON_TENSORFLOW = keras.backend.backend() == "tensorflow"
@@ -40,7 +40,7 @@ def takes_native(kernel: str, training: bool | None, dense: Any, data: Any) -> b
 
 def attend(
     neighbors: Mapping[str, Any],
-    inputs: Inputs[Any],
+    inputs: AttentionInputs[Any],
     negative_slope: float,
     dropout: float,
     seeds: Any,

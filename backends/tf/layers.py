@@ -9,7 +9,7 @@ from keras import activations, constraints, initializers, ops, regularizers
 from backends.tf import functional
 from backends.tf.neighbors import check_form
 from pprcore._helpers import checks
-from pprcore.kernels.fused import Inputs
+from pprcore.kernels.fused import AttentionInputs
 
 _PLAIN_OPTIONS = ("units", "heads", "concat", "dropout", "negative_slope", "v2", "prior", "kernel", "seed")
 _WEIGHT_OPTIONS = {"initializer": initializers, "regularizer": regularizers, "constraint": constraints}
@@ -161,7 +161,7 @@ class PPRGATLayer(keras.layers.Layer):
             return ops.reshape(out if bias is None else out + ops.cast(bias, dtype), (-1, *per_head))
 
         zeros = ops.zeros(per_head if self.v2 else per_head[:1], dtype)
-        inputs = Inputs(
+        inputs = AttentionInputs(
             projected(self.source_kernel, self.source_bias),
             projected(self.target_kernel, self.target_bias, ops.shape(neighbors["indptr"])[0] - 1) if self.v2 else None,
             ops.cast(self.att, dtype),

@@ -12,7 +12,7 @@ from tensorflow.python.saved_model.save_context import in_save_context
 from backends.tf import layouts
 from pprcore._helpers.sparse import CsrArrays
 from pprcore.kernels import fused as attention
-from pprcore.kernels.fused import Inputs
+from pprcore.kernels.fused import AttentionInputs
 
 
 def in_xla() -> bool:
@@ -55,7 +55,9 @@ def _exporting() -> bool:
     return frame is not None or in_save_context()
 
 
-def attend(neighbors: Mapping[str, Any], inputs: Inputs[Any], negative_slope: float, dropout: float, seed: Any) -> Any:
+def attend(
+    neighbors: Mapping[str, Any], inputs: AttentionInputs[Any], negative_slope: float, dropout: float, seed: Any
+) -> Any:
     """``pprcore.kernels.fused.forward``. `seed` is the pair of integers that a ``SeedGenerator`` gives."""
     given = {name: tensor for name, tensor in inputs._asdict().items() if tensor is not None}
     # Through 64 bits, so that an index too large for 32 stays out of range.
@@ -64,10 +66,10 @@ def attend(neighbors: Mapping[str, Any], inputs: Inputs[Any], negative_slope: fl
         indices = tf.cast(tf.clip_by_value(tf.cast(indices, tf.int64), -1, tf.int32.max), tf.int32)
     constants = [tf.cast(neighbors["indptr"], tf.int64), indices, tf.cast(neighbors["scores"], tf.float32), seed]
 
-    def unpack(arrays: Sequence[Any]) -> tuple[CsrArrays, Inputs[Any], tuple[float, float, int]]:
+    def unpack(arrays: Sequence[Any]) -> tuple[CsrArrays, AttentionInputs[Any], tuple[float, float, int]]:
         named = {"target": None} | dict(zip(given, arrays[4:], strict=True))
         high, low = map(int, arrays[3])
-        return CsrArrays(*arrays[:3]), Inputs(**named), (negative_slope, dropout, (high << 32) + low)
+        return CsrArrays(*arrays[:3]), AttentionInputs(**named), (negative_slope, dropout, (high << 32) + low)
 
     def forward(*arrays: Any) -> list[Any]:
         csr, values, options = unpack(arrays)
@@ -101,8 +103,8 @@ def sparse_product(matrix: tf.SparseTensor, dense: Any) -> Any:
     )
 
 
-def _run(job: Any) -> None:
-    attention.run_on_threads(job, tf.config.threading.get_intra_op_parallelism_threads() or None)
+def _run(call: Any) -> None:
+    attention.run_on_threads(call, tf.config.threading.get_intra_op_parallelism_threads() or None)
 
 
 def _call(function: Callable[..., list[Any]], tensors: Sequence[Any], shapes: Sequence[Any]) -> list[Any]:

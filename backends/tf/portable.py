@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from keras import ops
 
-from pprcore.kernels.fused import PRIOR_FLOOR, Inputs
+from pprcore.kernels.fused import PRIOR_FLOOR, AttentionInputs
 
 MISFIT = "neighbors does not fit x: it holds a node index that is out of range, or its arrays disagree in length"
 LARGEST_EXACT = {"float32": 2**24, "float16": 2**11, "bfloat16": 2**8}
@@ -48,7 +48,7 @@ def entries_of(neighbors: Mapping[str, Any], nodes: Any, dtype: str, insist: Cal
     return Entries(rows, ops.clip(ops.cast(columns, "int32"), 0, nodes - 1), scores, targets)
 
 
-def softmax_terms(entries: Entries, inputs: Inputs[Any], negative_slope: float) -> tuple[Any, Any]:
+def softmax_terms(entries: Entries, inputs: AttentionInputs[Any], negative_slope: float) -> tuple[Any, Any]:
     """The softmax's numerators (entries, heads) and denominators (targets, heads), which are 1 for an empty row."""
     rows, columns, scores, targets = entries
     source, target, att, ppr_weight, beta = inputs

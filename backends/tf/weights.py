@@ -5,10 +5,10 @@ from typing import Any
 
 from keras import ops
 
-from backends.common.weights import Arrays, matched
+from backends.common.weights import NamedWeights, matched
 
 
-def to_arrays(layer: Any) -> Arrays:
+def to_arrays(layer: Any) -> NamedWeights:
     """A copy of a `PPRGATLayer`'s or a `PPRGAT`'s weights, in at least float32."""
     return {
         name: ops.convert_to_numpy(weight if weight.dtype == "float64" else ops.cast(weight, "float32")).copy()

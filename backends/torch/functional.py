@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from backends.torch import _compat, ops, portable
 from backends.torch.sparse import Neighbors, SparseMatrix
 from pprcore._helpers.rows import from_sparse_tensor
-from pprcore.kernels.fused import Inputs
+from pprcore.kernels.fused import AttentionInputs
 
 Features = Tensor | SparseMatrix
 
@@ -61,7 +61,7 @@ def _attention_kernel(kernel: str, source: Tensor, neighbors: Neighbors) -> str:
 
 def attend(
     neighbors: Neighbors,
-    inputs: Inputs[Tensor],
+    inputs: AttentionInputs[Tensor],
     negative_slope: float,
     dropout: float,
     return_attention: bool,

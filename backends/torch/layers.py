@@ -10,7 +10,7 @@ from backends.torch import functional, pyg_weights
 from backends.torch.linear import Linear
 from backends.torch.sparse import Neighbors
 from pprcore._helpers import checks
-from pprcore.kernels.fused import KERNELS, Inputs
+from pprcore.kernels.fused import KERNELS, AttentionInputs
 
 
 class _AttentionLayer(nn.Module):
@@ -91,7 +91,7 @@ class _AttentionLayer(nn.Module):
         target = None
         if self.lin_dst is not None:
             target = self.lin_dst(functional.as_features(own), neighbors.shape[0], self.kernel).unflatten(1, shape)
-        inputs = Inputs(
+        inputs = AttentionInputs(
             messages.unflatten(1, shape),
             target,
             self.att,

@@ -17,7 +17,7 @@ from backends.torch.threads import run
 from pprcore._helpers.extras import require
 from pprcore._helpers.sparse import CsrArrays
 from pprcore.kernels import fused as native
-from pprcore.kernels.fused import Inputs
+from pprcore.kernels.fused import AttentionInputs
 
 _shortcuts: dict[Any, Callable[..., Any]] = {}
 
@@ -125,9 +125,9 @@ def attend(
 ) -> tuple[Tensor, Tensor]:
     """See ``pprcore.kernels.fused.forward``. Unless it is asked for, the attention has no rows."""
     if route == "triton":
-        tensors = Inputs(source, target, att, ppr_weight, beta)
+        tensors = AttentionInputs(source, target, att, ppr_weight, beta)
         return _triton().attend(neighbors, tensors, seed, negative_slope, dropout, return_attention)
-    inputs = Inputs(*_arrays((source, target, att, ppr_weight, beta)))
+    inputs = AttentionInputs(*_arrays((source, target, att, ppr_weight, beta)))
     out, attention = native.forward(
         _csr(neighbors), inputs, negative_slope, dropout, _number(seed), return_attention, run
     )
@@ -160,14 +160,21 @@ def attend_backward(
 ) -> list[Tensor]:
     """The gradients of those of the first five arguments that are not None."""
     if route == "triton":
-        tensors = Inputs(source, target, att, ppr_weight, beta)
+        tensors = AttentionInputs(source, target, att, ppr_weight, beta)
         found = _triton().attend_backward(
             neighbors, transposed_neighbors, tensors, grad_out, seed, negative_slope, dropout
         )
         return [grad for grad in found if grad is not None]
     *inputs, grad = _arrays((source, target, att, ppr_weight, beta, grad_out))
     grads = native.backward(
-        _csr(neighbors), _csr(transposed_neighbors), Inputs(*inputs), grad, negative_slope, dropout, _number(seed), run
+        _csr(neighbors),
+        _csr(transposed_neighbors),
+        AttentionInputs(*inputs),
+        grad,
+        negative_slope,
+        dropout,
+        _number(seed),
+        run,
     )
     return [torch.from_numpy(grad) for grad in grads if grad is not None]
 
@@ -199,7 +206,7 @@ def _save_attend(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor
 
 def _attend_gradients(ctx: Any, grad_out: Tensor | None, grad_attention: Tensor | None) -> list[Any]:
     *saved, seed = ctx.saved_tensors
-    inputs, neighbors = Inputs(*saved[:5]), saved[5:]
+    inputs, neighbors = AttentionInputs(*saved[:5]), saved[5:]
     if not ctx.return_attention:
         grad_attention = None
     if grad_out is None and grad_attention is None:
@@ -214,7 +221,7 @@ def _attend_gradients(ctx: Any, grad_out: Tensor | None, grad_attention: Tensor 
 
 def _portable_gradients(
     ctx: Any,
-    inputs: Inputs[Tensor],
+    inputs: AttentionInputs[Tensor],
     neighbors: list[Tensor],
     seed: Tensor | None,
     grads: Sequence[Tensor | None],

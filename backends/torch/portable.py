@@ -8,14 +8,14 @@ from torch.nn import functional as F
 
 from backends.torch import hashing
 from backends.torch.sparse import entry_rows
-from pprcore.kernels.fused import PRIOR_FLOOR, Inputs
+from pprcore.kernels.fused import PRIOR_FLOOR, AttentionInputs
 
 #: A GPU sums a bag one entry after another, so longer rows are cut into pieces.
 LONGEST_BAG = 256
 
 
 def attend(
-    neighbors: Sequence[Tensor], inputs: Inputs[Tensor], negative_slope: float, factors: Tensor | None
+    neighbors: Sequence[Tensor], inputs: AttentionInputs[Tensor], negative_slope: float, factors: Tensor | None
 ) -> tuple[Tensor, Tensor]:
     """The output and the attention, which is multiplied by the dropout `factors` (entries, heads).
 

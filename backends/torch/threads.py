@@ -20,12 +20,12 @@ def _leave_openmp() -> None:
 os.register_at_fork(after_in_child=_leave_openmp)
 
 
-def run(job: Any) -> None:
+def run(call: Any) -> None:
     """Borrow torch's own threads: they spin after every op, and would compete with ours for the cores."""
     threads = torch.get_num_threads()
-    if job.chunks == 1 or threads == 1:
-        job.work()
+    if call.chunks == 1 or threads == 1:
+        call.work()
     elif _parallel_region:
-        job.work_in_region(_parallel_region, threads)
+        call.work_in_region(_parallel_region, threads)
     else:
-        run_on_threads(job, threads)
+        run_on_threads(call, threads)

@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from torch import nn
 
-from backends.common.weights import Arrays, matched
+from backends.common.weights import NamedWeights, matched
 
 
-def to_arrays(module: nn.Module) -> Arrays:
+def to_arrays(module: nn.Module) -> NamedWeights:
     """A copy of a layer's or a model's weights, in at least float32."""
     return {
         name: tensor.to("cpu", torch.promote_types(tensor.dtype, torch.float32), copy=True).numpy()

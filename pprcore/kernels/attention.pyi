@@ -13,7 +13,7 @@ idle_tables: list[list[_Floats | None]]
 LARGEST_KEPT_TABLE: int
 
 @disjoint_base
-class Job:
+class KernelCall:
     def __init__(self, matrix: _Csr, source: _Floats, dropout: float, seed: int) -> None: ...
     @property
     def chunks(self) -> int: ...

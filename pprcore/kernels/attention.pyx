@@ -26,7 +26,7 @@ include "narrow.pxi"
 cdef extern from "<sched.h>" nogil:
     int sched_yield()
 
-# Finished jobs leave their tables here, since fresh memory costs a quarter of a call in page faults.
+# Finished calls leave their tables here, since fresh memory costs a quarter of a call in page faults.
 idle_tables = []
 LARGEST_KEPT_TABLE = 2**22  # floats
 
@@ -97,7 +97,7 @@ cdef int choose_pack(int64_t heads, int64_t channels) noexcept:
     return pack
 
 
-cdef class Job:
+cdef class KernelCall:
     """One call of a kernel. Set it up, let threads `work` on it, then call `finish`.
 
     The caller checks that the dense arrays' shapes agree; see `pprcore.kernels.fused`.

@@ -14,7 +14,7 @@ For H heads of C channels, n nodes and m targets (the first m nodes):
 """
 
 from collections.abc import Callable
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,17 +24,20 @@ from pprcore._helpers import checks
 from pprcore._helpers.sparse import CsrArrays
 from pprcore._helpers.threads import shared_pool, worker_count
 
+if TYPE_CHECKING:
+    from pprcore.kernels.attention import KernelCall
+
 #: The prior is β log max(Π_ij, PRIOR_FLOOR). Saved models depend on this value.
 PRIOR_FLOOR = 1e-4
 KERNELS = ("auto", "native", "triton", "portable")
 
 Array = NDArray[np.float32]
 T = TypeVar("T")
-#: Makes some threads call ``job.work()`` and returns when they have.
-Runner = Callable[[Any], None]
+#: Makes some threads call ``call.work()`` and returns when they have.
+Runner = Callable[["KernelCall"], None]
 
 
-class Inputs(NamedTuple, Generic[T]):
+class AttentionInputs(NamedTuple, Generic[T]):
     """The differentiable inputs, or their gradients."""
 
     source: T
@@ -44,9 +47,9 @@ class Inputs(NamedTuple, Generic[T]):
     beta: T
 
 
-def run_on_threads(job: Any, workers: int | None = None) -> None:
-    helpers = [shared_pool().submit(job.work) for _ in range(min(worker_count(workers), job.chunks) - 1)]
-    job.work()
+def run_on_threads(call: "KernelCall", workers: int | None = None) -> None:
+    helpers = [shared_pool().submit(call.work) for _ in range(min(worker_count(workers), call.chunks) - 1)]
+    call.work()
     for helper in helpers:
         if not helper.cancel():
             helper.result()
@@ -54,7 +57,7 @@ def run_on_threads(job: Any, workers: int | None = None) -> None:
 
 def forward(
     neighbors: CsrArrays,
-    inputs: Inputs[Array],
+    inputs: AttentionInputs[Array],
     negative_slope: float = 0.2,
     dropout: float = 0.0,
     seed: int = 0,
@@ -62,45 +65,45 @@ def forward(
     run: Runner = run_on_threads,
 ) -> tuple[Array, Array | None]:
     """The output (m, H, C) and, on request, the attention (entries, H) before dropout."""
-    job = _attention_job(neighbors, inputs, negative_slope, dropout, seed)
+    call = _attention_call(neighbors, inputs, negative_slope, dropout, seed)
     _, heads, channels = inputs.source.shape
     out = np.empty((len(neighbors.indptr) - 1, heads, channels), np.float32)
     attention = np.empty((len(neighbors.indices), heads), np.float32) if return_attention else None
-    job.forward(out, attention)
-    run(job)
-    job.finish()
+    call.forward(out, attention)
+    run(call)
+    call.finish()
     return out, attention
 
 
 def backward(
     neighbors: CsrArrays,
     transposed: CsrArrays,
-    inputs: Inputs[Array],
+    inputs: AttentionInputs[Array],
     grad_out: Array,
     negative_slope: float = 0.2,
     dropout: float = 0.0,
     seed: int = 0,
     run: Runner = run_on_threads,
-) -> Inputs[Array]:
+) -> AttentionInputs[Array]:
     """The gradients of `forward` under the same seed. `transposed` is ``neighbors.transposed(n)``."""
-    job = _attention_job(neighbors, inputs, negative_slope, dropout, seed)
+    call = _attention_call(neighbors, inputs, negative_slope, dropout, seed)
     _check_shape("grad_out", grad_out, (len(neighbors.indptr) - 1, *inputs.source.shape[1:]))
     grads: Any = [None if array is None else np.empty(array.shape, np.float32) for array in inputs]
-    job.backward(transposed, np.ascontiguousarray(grad_out), *grads)
-    run(job)
-    job.finish()
-    return Inputs(*grads)
+    call.backward(transposed, np.ascontiguousarray(grad_out), *grads)
+    run(call)
+    call.finish()
+    return AttentionInputs(*grads)
 
 
 def dropout_factors(neighbors: CsrArrays, nodes: int, heads: int, dropout: float, seed: int) -> Array:
     """What `forward` multiplies the attention by, (entries, H), for other code to reproduce it."""
     source, per_head = np.zeros((nodes, heads, 1), np.float32), np.zeros(heads, np.float32)
-    inputs = Inputs(source, None, np.zeros((2, heads, 1), np.float32), per_head, per_head)
-    job = _attention_job(neighbors, inputs, 0, dropout, seed)
+    inputs = AttentionInputs(source, None, np.zeros((2, heads, 1), np.float32), per_head, per_head)
+    call = _attention_call(neighbors, inputs, 0, dropout, seed)
     factors = np.empty((len(neighbors.indices), heads), np.float32)
-    job.forward(np.empty_like(source), factors, wants_factors=True)
-    run_on_threads(job)
-    job.finish()
+    call.forward(np.empty_like(source), factors, wants_factors=True)
+    run_on_threads(call)
+    call.finish()
     return factors
 
 
@@ -119,11 +122,11 @@ def sparse_product(
     """
     if dense.ndim != 2 or not dense.shape[1]:
         raise ValueError(f"dense must be a matrix with at least one column, not of shape {dense.shape}")
-    job = _job(matrix, dense[:, None], dropout, seed)
+    call = _prepared_call(matrix, dense[:, None], dropout, seed)
     out = np.empty((len(matrix.indptr) - 1, dense.shape[1]), np.float32)
-    job.product(out, transposed)
-    run(job)
-    job.finish()
+    call.product(out, transposed)
+    run(call)
+    call.finish()
     return out
 
 
@@ -140,14 +143,14 @@ def _mixed(seed: int) -> int:
     return (seed ^ seed >> 31) * 0xBF58476D1CE4E5B9 % 2**64 >> 32
 
 
-def _job(matrix: CsrArrays, source: Array, dropout: float, seed: int) -> Any:
+def _prepared_call(matrix: CsrArrays, source: Array, dropout: float, seed: int) -> "KernelCall":
     dropout = checks.number("dropout", dropout, 0, 1)
-    return kernels.attention.Job(matrix, np.ascontiguousarray(source), dropout, _mixed(seed))
+    return kernels.attention.KernelCall(matrix, np.ascontiguousarray(source), dropout, _mixed(seed))
 
 
-def _attention_job(
-    neighbors: CsrArrays, inputs: Inputs[Array], negative_slope: float, dropout: float, seed: int
-) -> Any:
+def _attention_call(
+    neighbors: CsrArrays, inputs: AttentionInputs[Array], negative_slope: float, dropout: float, seed: int
+) -> "KernelCall":
     if inputs.source.ndim != 3 or 0 in inputs.source.shape[1:]:
         raise ValueError(f"source must have shape (nodes, heads, channels), not {inputs.source.shape}")
     nodes, heads, channels = inputs.source.shape
@@ -159,10 +162,11 @@ def _attention_job(
     _check_shape("att", inputs.att, (1 if v2 else 2, heads, channels))
     _check_shape("ppr_weight", inputs.ppr_weight, (heads, channels) if v2 else (heads,))
     _check_shape("beta", inputs.beta, (heads,))
-    job = _job(neighbors, inputs.source, dropout, seed)
-    arrays = (None if array is None else np.ascontiguousarray(array) for array in inputs[1:])
-    job.scoring(*arrays, negative_slope, PRIOR_FLOOR)
-    return job
+    call = _prepared_call(neighbors, inputs.source, dropout, seed)
+    target = None if inputs.target is None else np.ascontiguousarray(inputs.target)
+    att, ppr_weight, beta = map(np.ascontiguousarray, inputs[2:])
+    call.scoring(target, att, ppr_weight, beta, negative_slope, PRIOR_FLOOR)
+    return call
 
 
 def _check_shape(name: str, array: Array, shape: tuple[int, ...]) -> None:

@@ -11,7 +11,7 @@ import triton
 from triton.backends.compiler import GPUTarget
 
 from backends.torch.triton_kernels import launch
-from pprcore.kernels.fused import Inputs
+from pprcore.kernels.fused import AttentionInputs
 
 
 def compiled_kernels(capability, heads, channels, v2, dtype=torch.float32, dropout=0.5, return_attention=False):
@@ -29,7 +29,7 @@ def compiled_kernels(capability, heads, channels, v2, dtype=torch.float32, dropo
     table, seed = torch.empty(16, heads, channels, dtype=dtype), torch.tensor(1)
     matrix = [torch.empty(17, dtype=torch.int64), torch.empty(512, dtype=torch.int32), torch.empty(512)]
     att, ppr_weight = torch.empty(1 if v2 else 2, heads, channels), torch.empty((heads, channels) if v2 else heads)
-    inputs = Inputs(table, table if v2 else None, att, ppr_weight, torch.empty(heads))
+    inputs = AttentionInputs(table, table if v2 else None, att, ppr_weight, torch.empty(heads))
     with (
         mock.patch.object(type(triton.runtime.driver), "active", driver),
         mock.patch.object(launch, "_launch", compile_only),

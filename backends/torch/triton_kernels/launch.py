@@ -13,7 +13,7 @@ from backends.torch.triton_kernels.attention import RECORD, walk_rows, walk_sour
 from backends.torch.triton_kernels.product import multiply_rows
 from backends.torch.triton_kernels.tiles import SEGMENT
 from pprcore._helpers import checks
-from pprcore.kernels.fused import Inputs
+from pprcore.kernels.fused import AttentionInputs
 
 #: One warp reads this many values of a table's row at once, four per thread.
 WARP_WIDTH = 128
@@ -29,7 +29,7 @@ _INTERPRETED = not isinstance(walk_rows, triton.JITFunction)
 
 def attend(
     neighbors: Sequence[Tensor],
-    inputs: Inputs[Tensor],
+    inputs: AttentionInputs[Tensor],
     seed: Tensor | None,
     negative_slope: float,
     dropout: float,
@@ -51,12 +51,12 @@ def attend(
 def attend_backward(
     neighbors: Sequence[Tensor],
     transposed: Sequence[Tensor],
-    inputs: Inputs[Tensor],
+    inputs: AttentionInputs[Tensor],
     grad_out: Tensor,
     seed: Tensor | None,
     negative_slope: float,
     dropout: float,
-) -> Inputs[Tensor]:
+) -> AttentionInputs[Tensor]:
     """The gradients of `attend` under the same seed, each of its input's type."""
     shared = _attention_arguments(neighbors, inputs, seed, negative_slope, dropout)
     source, target = inputs.source, inputs.target
@@ -78,7 +78,7 @@ def attend_backward(
     rest = grad_out, grad_terms, records, *transposed, *shared
     _launch(walk_sources, (early, groups), sums, None, *(part[late:] for part in parts), *rest, **tile)
     _launch(walk_sources, (late, groups), grad_source, sums, *parts, *rest, **tile)
-    return Inputs(grad_source, None if target is None else grad_terms, *(part.sum(0) for part in parts))
+    return AttentionInputs(grad_source, None if target is None else grad_terms, *(part.sum(0) for part in parts))
 
 
 def sparse_product(matrix: Sequence[Tensor], dense: Tensor, seed: Tensor | None, rate: float, mirrored: bool) -> Tensor:
@@ -158,7 +158,11 @@ def _dropout(seed: Tensor | None, rate: float, like: Tensor) -> tuple[Tensor | N
 
 
 def _attention_arguments(
-    neighbors: Sequence[Tensor], inputs: Inputs[Tensor], seed: Tensor | None, negative_slope: float, dropout: float
+    neighbors: Sequence[Tensor],
+    inputs: AttentionInputs[Tensor],
+    seed: Tensor | None,
+    negative_slope: float,
+    dropout: float,
 ) -> tuple[Any, ...]:
     """What both kernels take, from `source` to `scale`."""
     source, target, att, ppr_weight, beta = inputs

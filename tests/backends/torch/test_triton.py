@@ -12,7 +12,7 @@ import torch
 from torch.testing import assert_close
 
 from backends.torch import Neighbors, PPRGATLayer, SparseMatrix, functional, ops, portable
-from pprcore.kernels.fused import Inputs
+from pprcore.kernels.fused import AttentionInputs
 
 INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
 DEVICE = "cpu" if INTERPRETED else "cuda"
@@ -38,7 +38,7 @@ def neighbors_of(lengths, nodes):
 def make_inputs(neighbors, heads, channels, v2, dtype=torch.float32):
     torch.manual_seed(0)
     targets, nodes = neighbors.shape
-    return Inputs(
+    return AttentionInputs(
         torch.randn(nodes, heads, channels).to(dtype),
         torch.randn(targets, heads, channels).to(dtype) if v2 else None,
         torch.randn(1 if v2 else 2, heads, channels) / channels**0.5,
@@ -49,7 +49,9 @@ def make_inputs(neighbors, heads, channels, v2, dtype=torch.float32):
 
 def with_gradients(attend, inputs, *where):
     """The output, the attention and each input's gradient."""
-    leaves = Inputs(*(None if tensor is None else tensor.detach().to(*where).requires_grad_() for tensor in inputs))
+    leaves = AttentionInputs(
+        *(None if tensor is None else tensor.detach().to(*where).requires_grad_() for tensor in inputs)
+    )
     out, attention = attend(leaves)
     grad_out = torch.randn(out.shape, generator=torch.Generator().manual_seed(1)).to(out)
     return out, attention, *torch.autograd.grad(out, [leaf for leaf in leaves if leaf is not None], grad_out)
@@ -111,7 +113,7 @@ def test_many_programs_agree_and_repeat_bit_for_bit(heads, channels, v2):
     neighbors = Neighbors.from_csr(ppr)
     inputs = make_inputs(neighbors, heads, channels, v2)
     # Among millions of LeakyReLU arguments some round to the other side of 0, unless their sums are exact.
-    inputs = Inputs(*(None if tensor is None else (tensor * 16).round() / 16 for tensor in inputs))
+    inputs = AttentionInputs(*(None if tensor is None else (tensor * 16).round() / 16 for tensor in inputs))
     neighbors.values.copy_((neighbors.values * 256).round() / 256)
     found = fused(neighbors, inputs, 0.5)
     assert_agree(found, reference(neighbors, inputs, 0.5), 2e-4)

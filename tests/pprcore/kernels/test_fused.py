@@ -24,7 +24,7 @@ def _each_build(request, monkeypatch):
 
 def random_inputs(shape, heads, channels, v2, seed=0):
     normal = partial(np.random.default_rng(seed).standard_normal, dtype=np.float32)
-    return attention.Inputs(
+    return attention.AttentionInputs(
         normal((shape[1], heads, channels)),
         normal((shape[0], heads, channels)) if v2 else None,
         normal((1 if v2 else 2, heads, channels)) / np.float32(channels**0.5),
@@ -52,7 +52,7 @@ def test_outputs_and_gradients_match_the_equations(ppr, heads, channels, v2, dro
     random = np.random.default_rng(seed + 1)
     grad_out = random.standard_normal(out.shape, np.float32)
     grads = attention.backward(neighbors, neighbors.transposed(ppr.shape[1]), inputs, grad_out, 0.2, dropout, seed)
-    exact = attention.Inputs(*(None if array is None else array.astype(float) for array in inputs))
+    exact = attention.AttentionInputs(*(None if array is None else array.astype(float) for array in inputs))
     for name, grad in grads._asdict().items():
         if grad is not None:
             direction = random.standard_normal(grad.shape)
@@ -98,7 +98,7 @@ def test_a_head_alone_equals_the_first_of_four(large, v2, channels, hub):
         grads = attention.backward(neighbors, neighbors.transposed(3000), inputs, np.cos(out), dropout=0.3)
         return [array for array in (out[:, :1], *first_head(grads)) if array is not None]
 
-    for found, expected in zip(results(attention.Inputs(*first_head(four))), results(four), strict=True):
+    for found, expected in zip(results(attention.AttentionInputs(*first_head(four))), results(four), strict=True):
         assert_allclose(found, expected, atol=2e-4 * (1 + np.abs(expected).max()))
 
 
