@@ -11,8 +11,7 @@ import scipy.sparse as sp
 
 from pprcore._helpers.files import atomic_path
 from pprcore._helpers.sparse import row_of_entries
-from pprgat.reading.tables import Note
-from pprgat.reading.text import kind_of
+from pprgat.reading.sources import Note, format_of
 
 TABLES = ".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".xlsx"
 SHEET_ROWS, SHEET_COLUMNS = 2**20 - 1, 2**14
@@ -41,14 +40,14 @@ def needs_quotes(texts: pl.Series) -> bool:
 def write_table(table: pl.DataFrame, path: Path, quoted: bool, note: Note = warnings.warn) -> None:
     """`quoted` says that some text `needs_quotes`."""
     with atomic_path(path) as draft:
-        if kind_of(path) == ".parquet":
+        if format_of(path) == ".parquet":
             table.write_parquet(draft)
             return
-        if kind_of(path) == ".xlsx":
+        if format_of(path) == ".xlsx":
             _write_sheet(table, path, draft)
             return
         table = _without_formulas(table, path, note) if quoted else table
-        separator = "\t" if kind_of(path) == ".tsv" else ","
+        separator = "\t" if format_of(path) == ".tsv" else ","
         with gzip.open(draft, "wb", 3) if path.suffix.lower() == ".gz" else draft.open("wb") as file:
             file.write(table.clear().write_csv(separator=separator).encode())
             file.flush()
@@ -84,7 +83,7 @@ def _write_sheet(table: pl.DataFrame, path: Path, draft: Path) -> None:
 
 def write_ppr(ppr: sp.csr_array, sources: np.ndarray, ids: pl.Series, path: Path, note: Note = warnings.warn) -> None:
     """A table with each source's highest score first, or a matrix for ``scipy.sparse.load_npz`` with its ids."""
-    if kind_of(path) == ".npz":
+    if format_of(path) == ".npz":
         names = ids.to_numpy().astype(str)
         matrix = {"data": ppr.data, "indices": ppr.indices, "indptr": ppr.indptr, "shape": ppr.shape}
         with atomic_path(path) as draft, draft.open("wb") as file:

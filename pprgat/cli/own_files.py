@@ -21,15 +21,14 @@ from pprgat.estimators import saved
 from pprgat.names import MODELS
 from pprgat.reading import GraphData, Options, Schema, arrays, read_graph
 from pprgat.reading.ids import positions
-from pprgat.reading.labels import read_split
-from pprgat.reading.text import kind_of
+from pprgat.reading.splits import TEST, TRAIN
+from pprgat.reading.splits import VAL as VALIDATION
 from pprgat.training import recipe
 
 if TYPE_CHECKING:
     from pprgat.estimators.classifier import NodeClassifier
 
 PREDICTIONS = "predictions.csv"
-TRAIN, VALIDATION, TEST = range(3)
 
 
 @dataclass(frozen=True)
@@ -39,8 +38,7 @@ class Job:
     features: Path | None = None
     labels: Path | None = None
     split: Path | None = None
-    split_index: int = 0
-    test_fraction: float = 0.15
+    test_fraction: float | None = None
     class_weight: str = "auto"
     plot: Path | None = None
     ppr: Path | None = None
@@ -66,8 +64,11 @@ def train(job: Job, reading: dict[str, Any], settings: dict[str, Any], seed: int
 
         plots.check_destination(job.plot)
 
-    data = read_graph(job.edges, features, labels, options, note=note, mapped=True)
+    data = read_graph(job.edges, features, labels, options, note=note, mapped=True, split=job.split)
     tell(f"Read {data}")
+    if data.split is None and "split_index" in reading:
+        raise ValueError("--split-index needs --split, or masks in the .npz file of --edges")
+    data, schema = _as_numbers(data, None)
     ppr = store_for(job.ppr, data)
     assert data.labels is not None
     codes, classes = data.labels, np.array(data.classes)
@@ -75,7 +76,7 @@ def train(job: Job, reading: dict[str, Any], settings: dict[str, Any], seed: int
         labelling.check_learnable(codes, classes)
     except ValueError as error:
         raise ValueError(f"{labels}: {error}") from None
-    parts = _parts(job, data, options, seed)
+    parts = _parts(job, data, seed)
     shown = codes.copy()
     shown[(parts != TRAIN) & (parts != VALIDATION)] = -1
 
@@ -83,7 +84,7 @@ def train(job: Job, reading: dict[str, Any], settings: dict[str, Any], seed: int
 
     classifier = NodeClassifier(
         class_weight=None if weighting == "none" else weighting,
-        fill_missing=options.fill_missing,
+        fill_missing=True,
         settings=settings,
         random_state=seed,
         device=device,
@@ -91,7 +92,7 @@ def train(job: Job, reading: dict[str, Any], settings: dict[str, Any], seed: int
         distributed=under_torchrun(),
     )
     validation = parts == VALIDATION if (parts == VALIDATION).any() else None
-    order = _name_order(data.schema)
+    order = _name_order(schema)
     x = data.features if order is None else data.features[:, order]
     classifier.fit(data.graph, x, shown, validation=validation, ids=needed_ids(data), ppr=ppr)
     if not leads():
@@ -102,9 +103,8 @@ def train(job: Job, reading: dict[str, Any], settings: dict[str, Any], seed: int
     classifier.classes_ = classes[learned]
     classifier.metadata_ |= {
         "files": [None if path is None else _relative(path, job.out) for path in (job.edges, features)],
-        "options": asdict(options),
-        "first_id": 0 if "0" in data.ids else 1,
-        "schema": None if data.schema is None or data.schema.kind == "matrix" else data.schema._asdict(),
+        "options": asdict(data.options),
+        "schema": schema,
     }
     probabilities = classifier.predict_proba(data.graph, data.features, ids=needed_ids(data), ppr=ppr)
     classifier.save(job.out)
@@ -143,7 +143,7 @@ def reopen(
     manifest = saved.read(folder)[0]
     try:
         trained = Options(**manifest.metadata.get("options", {}))
-        schema = Schema(**manifest.metadata["schema"]) if manifest.metadata.get("schema") else None
+        schema = Schema.from_json(manifest.metadata["schema"]) if manifest.metadata.get("schema") else None
         recorded = [name and (folder / name).resolve() for name in manifest.metadata.get("files", [None, None])]
     except TypeError as error:
         raise ValueError(f"{folder / saved.MANIFEST} is damaged: {error}") from None
@@ -153,7 +153,7 @@ def reopen(
             raise FileNotFoundError(f"the files that {folder} was trained on are not at hand: pass --edges, --features")
     else:  # whether a file has a header is a fact of that file
         trained = replace(trained, header=None)
-    if trained.first_id is None and _numbered_as_trained(edges, recorded[0], manifest.features is None):
+    if trained.first_id is None and edges == recorded[0]:
         trained = replace(trained, first_id=manifest.metadata.get("first_id"))
     if manifest.features is not None:
         features, schema = features or _bundled(edges, "features"), schema or Schema.numbered(manifest.features)
@@ -163,12 +163,13 @@ def reopen(
     options = replace(trained, **reading)
     data = read_graph(edges, features, options=options, schema=schema, note=note, mapped=True)
     tell(f"Read {data}")
+    data = _as_numbers(data, manifest.metadata.get("schema"))[0]
 
     from pprgat.estimators.classifier import NodeClassifier
 
     classifier = NodeClassifier.load(folder, device)
-    classifier.fill_missing |= options.fill_missing
-    classifier.allow_unweighted = (options.weight_column or "").lower() == "none"
+    classifier.fill_missing = True
+    classifier.allow_unweighted = options.unweighted
     return classifier, data, [path for path in (edges, features) if path]
 
 
@@ -213,18 +214,26 @@ def write_predictions(
     writing.write_table(table, path, writing.needs_quotes(texts), note)
 
 
-def _numbered_as_trained(edges: Path, trained_on: Path | None, needs_same_ids: bool) -> bool:
-    """The labels may have told whether an array's rows count from 0 or from 1, and are not read again."""
-    if trained_on is None:
-        return False
-    return edges.resolve() == trained_on or (needs_same_ids and kind_of(edges) == kind_of(trained_on) == ".mtx")
+def _as_numbers(data: GraphData, schema: dict[str, Any] | None) -> tuple[GraphData, dict[str, Any] | None]:
+    """A frame as the matrix that a model of format 1 takes, and that model's schema."""
+    frame = data.features
+    if not isinstance(frame, pl.DataFrame):
+        return data, data.schema.to_json() if data.schema and data.schema.kind == "lists" else None
+    frame = frame.with_columns(pl.col(pl.String).str.normalize("NFKC").str.to_lowercase().str.strip_chars_end("."))
+    if schema is None:
+        values = {cells.name: cells.drop_nulls().unique().sort()[:1000] for cells in frame if cells.dtype == pl.String}
+        names, categories = zip(*[(name, v) for name in frame.columns for v in values.get(name, [None])], strict=True)
+        schema = {"kind": "table", "names": list(names), "categories": list(categories)}
+    pairs = zip(schema["names"], schema["categories"], strict=True)
+    columns = [frame[name].to_physical() if value is None else frame[name].eq_missing(value) for name, value in pairs]
+    return replace(data, features=np.column_stack([cells.cast(pl.Float32) for cells in columns])), schema
 
 
-def _name_order(schema: Schema | None) -> np.ndarray | None:
+def _name_order(schema: dict[str, Any] | None) -> np.ndarray | None:
     """The order to train in, so that moving a table's columns does not change the predictions."""
-    if schema is None or schema.kind != "table":
+    if schema is None or schema["kind"] != "table":
         return None
-    names = schema.names
+    names = schema["names"]
     return np.array(sorted(range(len(names)), key=lambda feature: (len(names[feature]), names[feature].casefold())))
 
 
@@ -237,23 +246,24 @@ def _relative(path: Path, folder: Path) -> str:
     return os.path.relpath(path.resolve(), folder.resolve())
 
 
-def _parts(job: Job, data: GraphData, options: Options, seed: int) -> np.ndarray:
+def _parts(job: Job, data: GraphData, seed: int) -> np.ndarray:
     """Each node's part, or -1. Validation nodes are left to the classifier unless the split names them."""
     assert data.labels is not None
     labelled = labelling.labelled(data.labels)
     parts = np.full(len(data.ids), -1)
-    if job.split is None:
-        train, test = labelling.stratified(data.labels, labelled, job.test_fraction, seed)
+    if data.split is None or job.test_fraction is not None:
+        fraction = 0.15 if job.test_fraction is None else job.test_fraction
+        train, test = labelling.stratified(data.labels, labelled, fraction, seed)
         parts[train], parts[test] = TRAIN, TEST
         return parts
-    listed = read_split(job.split, data.ids, options, job.split_index, note)
+    listed, path = data.split, data.files["split"]
     parts[labelled] = listed[labelled]
     if unlabelled := np.count_nonzero(listed != parts):
-        note(f"{job.split}: {unlabelled:,} of its nodes have no label, and are neither learned nor scored")
+        note(f"{path}: {unlabelled:,} of its nodes have no label, and are neither learned nor scored")
     if unlisted := np.count_nonzero(parts[labelled] < 0):
-        note(f"{job.split}: {unlisted:,} labelled nodes are in no part, and their labels are unused")
+        note(f"{path}: {unlisted:,} labelled nodes are in no part, and their labels are unused")
     if not (parts == TRAIN).any():
-        raise ValueError(f"{job.split} puts no labelled node in train")
+        raise ValueError(f"{path} puts no labelled node in train")
     return parts
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from pprgat.cli.options import Directed, FirstId, Header, WeightColumn, given, note, tell
+from pprgat.cli.options import EDGE_OPTIONS, note, reads, tell
 
 if TYPE_CHECKING:
     import numpy as np
@@ -16,9 +16,10 @@ if TYPE_CHECKING:
     from pprcore import Graph
 
 
+@reads(EDGE_OPTIONS)
 def ppr(
     edges: Annotated[
-        Path, Argument(exists=True, help="An edge list, an adjacency matrix, or a folder written by Graph.save.")
+        Path, Argument(exists=True, help="An edge list, a matrix, a graph file, or a folder written by Graph.save.")
     ],
     destination: Annotated[
         str,  # a Path would lose the closing slash
@@ -41,10 +42,8 @@ def ppr(
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Compute on a Dask cluster, given its scheduler's address.")
     ] = None,
-    directed: Directed = None,
-    header: Header = None,
-    weight_column: WeightColumn = None,
-    first_id: FirstId = None,
+    *,
+    reading: dict[str, Any],
 ) -> None:
     """Write each node's top-k personalized PageRank."""
     from pprcore._helpers import checks
@@ -52,18 +51,18 @@ def ppr(
     from pprcore.ppr import topk
     from pprcore.ppr.push import NORMALIZATIONS, Push
     from pprgat import writing
-    from pprgat.reading.arrays import numbered
+    from pprgat.reading.ids import numbered
 
     checks.choice("--normalization", normalization, NORMALIZATIONS)
     out = Path(destination)
     as_store = _is_store(destination, edges, *(Path(source) for source in sources or () if _is_file(source)))
-    options = given(directed=directed, header=header, weight_column=weight_column, first_id=first_id)
     with _connected(scheduler) as client:
-        graph, ids = _read(edges, options)
+        graph, ids = _read(edges, reading)
         kept = ids.to_list() if as_store and ids is not None else None
         if ids is None and (sources or not as_store):
             ids = numbered(graph.num_nodes)
-        rows = checks.nodes("sources", _rows(sources, ids, edges) if sources else None, graph.num_nodes)
+        chosen = _rows(sources, ids, edges, reading.get("encoding")) if sources else None
+        rows = checks.nodes("sources", chosen, graph.num_nodes)
         push, progress = Push.checked(graph, alpha, eps, k, normalization), len(rows) > 50_000
         matrix = topk.compute(push, rows, worker_count(None), progress, out if as_store else None, client, kept)
     scores = f"{matrix.nnz:,} scores of {len(rows):,} sources"
@@ -108,7 +107,7 @@ def _read(edges: Path, options: dict[str, Any]) -> tuple["Graph", Any]:
 
     if not edges.is_dir():
         data = read_graph(edges, options=Options(**options), note=note)
-        tell(f"Read {str(data).removesuffix(', no features')}")
+        tell(f"Read {str(data).replace(', no features', '')}")
         return data.graph, data.ids
     if options:
         raise ValueError(f"{edges} is a saved graph, so --{min(options).replace('_', '-')} does not apply")
@@ -121,20 +120,22 @@ def _is_file(source: str) -> bool:
     return os.path.isfile(source)  # unlike Path.is_file, it takes a long list of ids as well
 
 
-def _rows(sources: list[str], ids: "pl.Series", edges: Path) -> "np.ndarray":
+def _rows(sources: list[str], ids: "pl.Series", edges: Path, encoding: str | None) -> "np.ndarray":
     import polars as pl
 
+    from pprgat.reading import Options
     from pprgat.reading.ids import find
-    from pprgat.reading.tables import HEADINGS, plain
-    from pprgat.reading.text import read_text
+    from pprgat.reading.names import count_headings
+    from pprgat.reading.sources import Source
 
     names = []
     for source in sources:
         if source in ids:
             names.append(source)
         elif _is_file(source):
-            lines = [line.strip().strip('"') for line in read_text(Path(source)).split("\n") if line.strip()]
-            has_header = bool(lines) and lines[0] not in ids and plain(lines[0]) in HEADINGS
+            text = Source.of(source, "--sources", Options(encoding=encoding), note).read_text()
+            lines = [line.strip().strip('"') for line in text.split("\n") if line.strip()]
+            has_header = bool(lines) and lines[0] not in ids and count_headings(lines[:1]) > 0
             names += [line for line in lines[has_header:] if not line.startswith("# ")]
         else:
             names += [name.strip() for name in source.split(",")]

@@ -1,28 +1,16 @@
 """``pprgat predict`` and ``pprgat explain``"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option, echo
 
-from pprgat.cli.options import (
-    Device,
-    Directed,
-    Edges,
-    Features,
-    FillMissing,
-    FirstId,
-    Header,
-    IdColumn,
-    Store,
-    WeightColumn,
-    given,
-    tell,
-)
+from pprgat.cli.options import EDGE_OPTIONS, NODE_OPTIONS, Device, Edges, Features, Store, reads, tell
 
 Model = Annotated[Path, Argument(metavar="DIR", exists=True, file_okay=False, help="The folder that train wrote.")]
 
 
+@reads(EDGE_OPTIONS, NODE_OPTIONS)
 def predict(
     model: Model,
     out: Annotated[Path, Option(help="A .csv, .tsv, .parquet or .xlsx table of id, label, confidence.")],
@@ -30,21 +18,15 @@ def predict(
     features: Features = None,
     probabilities: Annotated[bool, Option("--probabilities", help="Add a column for each class.")] = False,
     ppr: Store = None,
-    directed: Directed = None,
-    header: Header = None,
-    weight_column: WeightColumn = None,
-    id_column: IdColumn = None,
-    first_id: FirstId = None,
-    fill_missing: FillMissing = None,
     device: Device = "auto",
+    *,
+    reading: dict[str, Any],
 ) -> None:
     """Label every node of a graph, new or not. Without --edges, that of the training files."""
     from pprgat import writing
     from pprgat.cli import own_files
 
     writing.check_destination(out)
-    reading = given(directed=directed, header=header, weight_column=weight_column, id_column=id_column)
-    reading |= given(first_id=first_id, fill_missing=fill_missing)
     classifier, data, files = own_files.reopen(model, edges, features, reading, device)
     writing.check_destination(out, *files)
     classifier.progress = True
@@ -54,6 +36,7 @@ def predict(
     tell(f"Wrote {len(data.ids):,} predictions to {out}")
 
 
+@reads(EDGE_OPTIONS, NODE_OPTIONS)
 def explain(
     model: Model,
     nodes: Annotated[list[str], Argument(metavar="NODE...", help="Ids, as in the files.")],
@@ -62,13 +45,9 @@ def explain(
     top: Annotated[int, Option(min=1, help="How many nodes to list for each.")] = 10,
     plot: Annotated[Path | None, Option(help="Draw them in a .png, .svg or .pdf file.")] = None,
     ppr: Store = None,
-    directed: Directed = None,
-    header: Header = None,
-    weight_column: WeightColumn = None,
-    id_column: IdColumn = None,
-    first_id: FirstId = None,
-    fill_missing: FillMissing = None,
     device: Device = "auto",
+    *,
+    reading: dict[str, Any],
 ) -> None:
     """List the nodes that a prediction rests on. Without --edges, in the graph of the training files."""
     import polars as pl
@@ -80,8 +59,6 @@ def explain(
         from pprgat import plots
 
         plots.check_destination(plot, len(nodes))
-    reading = given(directed=directed, header=header, weight_column=weight_column, id_column=id_column)
-    reading |= given(first_id=first_id, fill_missing=fill_missing)
     classifier, data, files = own_files.reopen(model, edges, features, reading, device)
     find(pl.Series(nodes), data.ids, files[0])
     explanations = classifier.explain(

@@ -1,7 +1,8 @@
-"""A user's edge, feature and label files, joined by id. No framework is loaded."""
+"""A user's edges, features and labels, from files or frames, joined by id. No framework is loaded."""
 
-from pprgat.reading.features import Schema
-from pprgat.reading.joining import GraphData, read_graph
+from pprgat.reading.data import GraphData
+from pprgat.reading.joining import read_graph
 from pprgat.reading.options import Options
+from pprgat.reading.schema import Schema
 
 __all__ = ["GraphData", "Options", "Schema", "read_graph"]

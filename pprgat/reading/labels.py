@@ -1,217 +1,219 @@
-"""Labels and splits."""
+"""Labels."""
 
 import re
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 import scipy.sparse as sp
 
-from pprgat.columns.labels import encode
-from pprgat.reading import arrays
-from pprgat.reading.ids import are_distinct, hint, in_order, look_alikes, loosely, positions
-from pprgat.reading.options import Options
-from pprgat.reading.tables import LABEL_NAMES, NO_VALUE, SPLIT_NAMES, Note, Table, listed, read_table
+from pprcore._helpers import checks
+from pprgat.reading import arrays, names
+from pprgat.reading.formats import read_table
+from pprgat.reading.frames import from_columns, to_series
+from pprgat.reading.ids import look_alikes, loosely, numbered, positions
+from pprgat.reading.nodes import Nodes
+from pprgat.reading.sources import Source, all_of, listed
+from pprgat.reading.tables import Table
+from pprgat.reading.values import NO_VALUE, typed
 
-PARTS = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "dev": 1, "test": 2, "testing": 2}
-#: As pandas writes a list of classes.
-WRITTEN_LIST = r"\[.*\]"
+#: What may be a class, or stand for no label.
+DOUBTFUL = {*NO_VALUE, "unknown", "unlabeled", "unlabelled", "missing", "undefined", "tbd", "-1", "-99", "-100", "-999"}
+WHOLE = r"-?\d+([.,]0+)?"
 
 
 class Labels(NamedTuple):
     #: Class indices (rows,) or 0 and 1 (rows, labels); -1 where there is no label.
     codes: np.ndarray
     classes: list[str]
-    #: None for an array, whose rows are numbered once the other files are known.
+    #: None where the rows are numbered once the other files are known.
     ids: pl.Series | None
-    #: The named columns that hold the labels.
-    columns: list[str]
+    #: The columns that hold the labels, and whether those are names rather than numbers.
+    columns: Sequence[str] = ()
+    named: bool = False
 
 
-def read_labels(path: Path, options: Options, note: Note, nodes: pl.Series) -> Labels:
-    if arrays.is_array_file(path):
-        return _from_array(path)
-    table = read_table(path, note, nodes)
-    id_column = table.id_column(options.id_column)
-    columns = [table.column(name, "--label-column") for name in options.label_column]
-    columns = columns or _label_columns(table, id_column, note)
+def read_labels(source: Source, nodes: Nodes) -> Labels:
+    if source.is_array:
+        return _from_array(source)
+    options = source.options
+    table = read_table(source, nodes.ids, ragged=options.multi_label)
+    id_column = nodes.id_column(table)
+    columns = [table.column(name, "--label-column") for name in options.label_column] or _label_columns(
+        table, id_column
+    )
     if id_column in columns:
-        raise ValueError(f"{path}: column {id_column!r} cannot hold both ids and labels; see --id-column")
-    if len(columns) > 1:
-        codes, ids = _indicators(table, columns, options.multi_label), table.distinct_ids(id_column)
-        return Labels(codes, columns, ids, columns if table.named else [])
-    return _from_names(table, id_column, columns[0], options, note)
+        source.fail(f"column {id_column!r} cannot hold both ids and labels; see --id-column")
+    if len(columns) > 1 and (not options.multi_label or _are_flags(table, columns)):
+        ids, *flags = all_of(
+            [partial(nodes.ids_of, table, id_column), *(partial(_flags, table, name) for name in columns)]
+        )
+        labels = Labels(_from_flags(table, pl.DataFrame(flags).to_numpy()), columns, ids)
+    else:
+        is_list = isinstance(table.cells[columns[0]].dtype, pl.List | pl.Array)
+        cells = table.cells[columns[0]].cast(pl.List(pl.String)) if is_list else table.texts(columns[0])
+        if len(columns) > 1:
+            cells = pl.select(pl.concat_list(map(table.texts, columns))).to_series()
+        labels = _from_names(table, nodes.ids_of(table, id_column, distinct=False), cells)
+    return labels._replace(columns=columns, named=table.named)
 
 
-def _label_columns(table: Table, id_column: str, note: Note) -> list[str]:
-    others = [column for column in table.columns if column not in (id_column, table.find(SPLIT_NAMES))]
-    others = [column for column in others if table.cells[column].null_count() < table.cells.height]
+def _label_columns(table: Table, id_column: str | None) -> list[str]:
+    skipped = id_column, table.find(names.SPLITS), *table.index
+    others = [column for column in table.columns if column not in skipped and table.cells[column].count()]
     if not others:
-        raise ValueError(f"{table.path} has no labels beside the ids in column {id_column!r}")
-    if (usual := table.find(LABEL_NAMES)) in others:
-        return [usual]
-    if len(others) == 1 or all(table.texts(column).str.contains(r"^[01](\.0*)?$").all() for column in others):
+        raise ValueError(f"{table.source} has no labels beside the ids in column {id_column!r}")
+    usual = [column for column in others if names.plain(column) in names.LABELS]
+    if len(usual := [column for column in usual if names.plain(column) == "label"] or usual) == 1:
+        return usual
+    if len(others) == 1 or _are_flags(table, others) or (table.source.options.multi_label and not table.named):
         return others
-    repeating = [column for column in others if 2 * table.cells[column].n_unique() <= table.cells.height]
-    if len(repeating) != 1:
-        raise ValueError(f"{table.path}: any of {listed(others, 20)} may hold the labels. Pass --label-column")
-    note(f"{table.path}: labels are taken from column {repeating[0]!r}, the only one whose values repeat")
-    return repeating
-
-
-def _indicators(table: Table, columns: list[str], multi_label: bool) -> np.ndarray:
-    """One column of 0 and 1 per label."""
-    values = pl.DataFrame([table.numbers(column, "; several label columns must hold 0 and 1") for column in columns])
-    empty = values.select(pl.all_horizontal(pl.all().is_null())).to_series()
-    faulty = values.select(pl.any_horizontal(~pl.all().is_in([0.0, 1.0]).fill_null(False))).to_series() & ~empty
-    table.refuse(faulty, lambda row: "with several label columns, each must hold 0 or 1, or all be empty")
-    codes = values.fill_null(-1).to_numpy().astype(np.int8)
-    return codes if multi_label else _without_one_hot(codes)
-
-
-def _without_one_hot(codes: np.ndarray) -> np.ndarray:
-    known = codes[:, 0] >= 0
-    return np.where(known, codes.argmax(axis=1), -1) if (codes[known].sum(axis=1) == 1).all() else codes
-
-
-def _from_names(table: Table, id_column: str, column: str, options: Options, note: Note) -> Labels:
-    ids = table.ids(id_column)
-    cells = table.cells[column]
-    if isinstance(cells.dtype, pl.List):
-        names = cells.cast(pl.List(pl.String)).list.join("|").replace("", None)
+    cells = [table.cells[column] for column in others]
+    if table.named:
+        found, sign = [column for column in cells if 2 * column.n_unique() <= len(column)], "whose values repeat"
     else:
-        names = table.texts(column)
-    distinct = _distinct(names)
-    if not "".join(distinct).isascii():
-        distinct = _distinct(names := names.str.normalize("NFC"))
-    if absent := _placeholders(table, names, distinct, options, note):
-        distinct = _distinct(names := names.replace(absent, None))
-    written = _are_written_lists(distinct)
-    several = options.multi_label or written or isinstance(cells.dtype, pl.List) or _lists_classes(distinct)
-    rows = pl.DataFrame([ids.alias("id"), names.alias("name")]).with_row_index("row")
-    if several:
-        between = "[|]" if isinstance(cells.dtype, pl.List) else "[|;,]" if options.multi_label or written else "[|;]"
-        parts = pl.col("name").str.replace_all(between, "|").str.split("|")
-        rows = rows.with_columns(parts).explode("name").with_columns(pl.col("name").str.strip_chars(" []'\""))
-        distinct = _distinct(rows["name"])
-    if rows["name"].has_nulls() or "" in distinct:
-        rows = rows.filter(pl.col("name") != "")
-    if repeats := not are_distinct(ids):
-        rows = rows.unique(["id", "name"], keep="first", maintain_order=True)
+        found, sign = [column for column in cells if not column.str.contains(r"^[-+.]?\d").any()], "of words"
+    if len(found) != 1 or usual:
+        several = "" if table.named else ", or --multi-label if each row lists a node's labels"
+        table.source.fail(f"any of {listed(others, 20)} may hold the labels. Pass --label-column{several}")
+    table.source.note(f"labels are taken from column {found[0].name!r}, the only one {sign}; see --label-column")
+    return [found[0].name]
+
+
+def _are_flags(table: Table, columns: list[str]) -> bool:
+    """Whether they hold 0 and 1. Rows of several lengths without a header list classes."""
+    if any(table.cells[column].dtype.is_nested() for column in columns):
+        return False
+    if not table.named and len({table.cells[column].count() for column in columns}) > 1:
+        return False
+    return all(table.texts(column).str.contains(r"(?i)^([01](\.0*)?|true|false)$").all() for column in columns)
+
+
+def _flags(table: Table, column: str) -> pl.Series:
+    return typed(table, column, "number", "; several label columns must hold 0 and 1").cast(pl.Float32)
+
+
+def _from_flags(table: Table, flags: np.ndarray) -> np.ndarray:
+    """One column of 0 and 1 per label. With exactly one 1 in each row, they are classes."""
+    known = ~(np.isnan(flags) | (flags == -1)).all(axis=1)
+    faulty = known & ~np.isin(flags, (0, 1)).all(axis=1)
+    table.refuse(pl.Series(faulty), lambda row: "with several label columns, each must hold 0 or 1, or all be empty")
+    if not table.source.options.multi_label and (flags[known].sum(axis=1) == 1).all():
+        return np.where(known, flags.argmax(axis=1), -1)
+    return np.where(known[:, None], flags, -1).astype(np.int8)
+
+
+def _from_names(table: Table, ids: pl.Series | None, cells: pl.Series) -> Labels:
+    """`cells` hold a class or several: as a list, or as text that lists them."""
+    multi_label, given = table.source.options.multi_label, numbered(len(cells)) if ids is None else ids
+    if cells.dtype == pl.String:
+        distinct = cells.unique().drop_nulls().to_list()
+        written = _are_written_lists(distinct)
+        if multi_label or written or _lists_classes(distinct):
+            cells = cells.str.replace_all("[;,]" if multi_label or written else ";", "|").str.split("|")
+            cells = cells.list.eval(pl.element().str.strip_chars(" []'\""))
+    several = cells.dtype != pl.String
+    rows = pl.DataFrame({"id": given, "name": cells}).with_row_index("row")
+    rows = (rows.explode("name") if several else rows).filter(pl.col("name") != "")
+    spelled = rows["name"].unique()
+    clean = spelled.str.normalize("NFC")
+    if (clean.str.contains(f"^{WHOLE}$") | clean.str.to_lowercase().is_in(DOUBTFUL)).all():
+        clean = clean.str.replace(r"[.,]0+$", "")  # pandas writes whole numbers so beside a gap
+    rows = rows.with_columns(pl.col("name").replace(spelled, clean))
+    rows = _without_placeholders(table, rows)
     if rows.is_empty():
-        raise ValueError(f"{table.path}: no node has a label in column {column!r}")
-    classes = pl.Series(sorted(filter(None, distinct)), dtype=pl.String)
-    if len(look_alikes(classes)):
-        _check_spellings(table, rows)
-    if repeats and not several and len(conflicts := rows.filter(~pl.col("id").is_first_distinct())):
-        row, node, name = conflicts.row(0)
-        table.fail(row, f"{node!r} gets a second label, {name!r}. Pass --multi-label if a node may have several")
-
-    ids = ids.unique(maintain_order=True) if repeats else ids
-    if "".join(distinct).isdecimal():
-        classes = in_order([classes])
-    nodes, found = positions(rows["id"], ids), positions(rows["name"], classes)
-    codes = np.full((len(ids), len(classes)) if several else len(ids), -1, np.int8 if several else np.int64)
+        table.source.fail(f"no node has a label in column {cells.name!r}")
+    if repeats := given.n_unique() < len(given):
+        rows, given = rows.unique(["id", "name"], keep="first", maintain_order=True), given.unique(maintain_order=True)
+    classes = rows["name"].unique().sort()
+    all_of(
+        [
+            partial(_check_spellings, table, rows, classes),
+            partial(_check_one_each, table, rows[: None if repeats and not several else 0]),
+        ]
+    )
+    if not (numbers := classes.cast(pl.Float64, strict=False)).has_nulls():
+        classes = classes.gather(numbers.arg_sort())
+    nodes, found = positions(rows["id"], given), positions(rows["name"], classes)
+    checks.fits_memory(2 * len(given) * len(classes) * several, f"{table.source}, with {len(classes):,} classes,")
+    codes = np.full((len(given), len(classes)), -1, np.int8) if several else np.full(len(given), -1)
+    codes[nodes] = 0 if several else found
     if several:
-        codes[nodes] = 0
         codes[nodes, found] = 1
-    else:
-        codes[nodes] = found
-    return Labels(codes, classes.to_list(), ids, [column] if table.named else [])
+    return Labels(codes, classes.to_list(), None if ids is None else given)
 
 
-def _distinct(names: pl.Series) -> list[str]:
-    return [name for name in names.unique().to_list() if name is not None]
-
-
-def _placeholders(table: Table, names: pl.Series, distinct: list[str], options: Options, note: Note) -> list[str]:
-    """The names that mean no label."""
-    if options.unlabelled:
-        absent = [name for name in distinct if name in options.unlabelled]
-    else:
-        absent = [name for name in distinct if name.lower() in ("-1", "-1.0", "nan")]
-        if doubtful := [name for name in distinct if name.lower() in NO_VALUE and name not in absent]:
-            table.refuse(
-                names.is_in(doubtful),
-                lambda row: (
-                    f"{names[row]!r} may be a class or mean no label. "
-                    f"Pass --unlabelled {names[row]!r}, or --unlabelled '' to keep it as a class"
-                ),
-            )
+def _without_placeholders(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
+    """-1 means no label beside classes that count from 0. It is a class of its own in -1, 0, 1, so that is asked."""
+    said, distinct = table.source.options.unlabelled, set(rows["name"].unique())
+    absent = {name for name in distinct if name in said or f"{name}.0" in said or (not said and name.lower() == "nan")}
+    others = distinct - absent - {"-1"}
+    are_measured = any(re.fullmatch(r"-?\d*\.\d+", name) for name in others)
+    signed = others == {"1"} or (others == {"0", "1"} and not table.source.is_array) or "-2" in others
+    if not (said or signed or are_measured):
+        absent |= distinct & {"-1"}
+    if "" not in said and (doubtful := sorted(name for name in distinct - absent if name.lower() in DOUBTFUL)):
+        doubtful = [name for name in doubtful if not (are_measured and re.fullmatch(WHOLE, name))]
+        if len(first := rows.filter(pl.col("name").is_in(doubtful))["row"]):
+            advice = " ".join(f"--unlabelled={name!r}" for name in sorted({*doubtful, *absent}))
+            advice = f"Pass {advice} for no label, or --unlabelled '' to keep the classes"
+            table.fail(first[0], f"{listed(doubtful)} may be a class or mean no label. {advice}")
+    marked = rows["name"].is_in(absent)
     if absent:
-        note(f"{table.path}: {names.is_in(absent).sum():,} rows marked {listed(sorted(absent))} have no label")
-    return absent
+        table.source.note(f"{marked.sum():,} rows marked {listed(sorted(absent))} have no label")
+    return rows.filter(~marked)
 
 
 def _are_written_lists(distinct: list[str]) -> bool:
     """Whether the cells look like ``['cat', 'dog']``. Without quotes, ``[0, 5]`` may name a range."""
-    bracketed = all(re.fullmatch(WRITTEN_LIST, name) for name in distinct)
+    bracketed = all(re.fullmatch(r"\[.*\]", name) for name in distinct)
     return bracketed and any(re.search(r"""['"], ?['"]""", name) for name in distinct)
 
 
 def _lists_classes(distinct: list[str]) -> bool:
     """Whether some cell is made of other cells, as ``cat|dog`` beside ``cat``. Commas also occur within names."""
-    seen = set(distinct)
-    for name in distinct:
-        for piece in re.findall("[^|;]+", name) if "|" in name or ";" in name else ():
-            if piece.strip() in seen:
-                return True
-            seen.add(piece.strip())
-    return False
+    pieces = [piece.strip() for name in distinct for piece in re.findall("[^|;]+", name)]
+    return len(set(pieces)) < len(pieces)
 
 
-def _check_spellings(table: Table, rows: pl.DataFrame) -> None:
+def _check_one_each(table: Table, rows: pl.DataFrame) -> None:
+    if len(conflicts := rows.filter(~pl.col("id").is_first_distinct())):
+        row, node, name = conflicts.row(0)
+        table.fail(row, f"{node!r} gets a second label, {name!r}. Pass --multi-label if a node may have several")
+
+
+def _check_spellings(table: Table, rows: pl.DataFrame, classes: pl.Series) -> None:
     """Two spellings of a class would train as two classes. Single letters may differ in case on purpose."""
-    first = rows.unique("name", keep="first", maintain_order=True).filter(~pl.col("name").str.contains(r"^\pL$"))
-    first = first.with_columns(loose=loosely(first["name"]))
-    if len(later := first.filter(~pl.col("loose").is_first_distinct())):
-        row, _, name, loose = later.row(0)
-        earlier = first.filter(pl.col("loose") == loose)["name"][0]
-        table.fail(row, f"the class {name!r} differs from {earlier!r} in spelling only. Write them alike")
+    if len(look_alikes(classes.filter(~classes.str.contains(r"^\pL$")))):
+        first = rows.unique("name", keep="first", maintain_order=True).filter(~pl.col("name").str.contains(r"^\pL$"))
+        first = first.with_columns(loose=loosely(first["name"])).with_columns(earlier=pl.first("name").over("loose"))
+        all_of(
+            partial(table.fail, row, f"the class {name!r} differs from {earlier!r} in spelling only. Write them alike")
+            for row, name, earlier in first.filter(pl.col("name") != pl.col("earlier"))["row", "name", "earlier"].rows()
+        )
 
 
-def _from_array(path: Path) -> Labels:
-    array = arrays.read_array(path, "labels")
-    try:
-        codes, classes = encode(array.toarray() if sp.issparse(array) else array)
-    except (ValueError, TypeError) as error:
-        raise ValueError(f"{path}: {error}") from None
-    names: Any = arrays.stored(path, "class_names", pickled_is_absent=True)
-    if names is not None and classes.dtype.kind in "iu" and 0 <= classes.min() <= classes.max() < len(names):
-        classes = names[classes]
-    return Labels(codes if codes.ndim == 1 else _without_one_hot(codes), list(map(str, classes)), None, [])
-
-
-def read_split(path: Path, ids: pl.Series, options: Options, index: int, note: Note) -> np.ndarray:
-    """For each node 0 (train), 1 (validation), 2 (test) or -1 (none of them)."""
-    parts = np.full(len(ids), -1)
-    if arrays.is_array_file(path):
-        for part, name in enumerate(("train", "val", "test")):
-            masks = arrays.stored(path, f"{name}_masks", f"{name}_mask")
-            if masks is None and part:
-                continue
-            if masks is None or masks.dtype != bool or masks.shape[-1:] != (len(ids),):
-                raise ValueError(f"{path} needs '{name}_mask' or '{name}_masks', True or False for {len(ids):,} nodes")
-            masks = masks.reshape(-1, len(ids))
-            if index >= len(masks):
-                raise ValueError(f"{path} holds {len(masks)} splits, so --split-index must be below {len(masks)}")
-            if (parts[masks[index]] >= 0).any():
-                raise ValueError(f"{path}: the {name} mask overlaps another")
-            parts[masks[index]] = part
-        rows = positions(ids, arrays.row_ids(path, len(ids), ids, options.first_id, False))
-        if (rows < 0).any():
-            raise ValueError(
-                f"{path} has no entry for node {ids.filter(rows < 0)[0]!r}. Name its rows in an array 'ids'"
-            )
-        return parts[rows]
-
-    table = read_table(path, note, ids)
-    nodes = table.distinct_ids(table.id_column(options.id_column))
-    names = table.texts(table.find(SPLIT_NAMES) or table.columns[-1])
-    found = names.str.to_lowercase().replace_strict(PARTS, default=None, return_dtype=pl.Int8)
-    table.refuse(found.is_null() & names.is_not_null(), lambda row: f"{names[row]!r} is not train, val or test")
-    at = positions(nodes, ids)
-    table.refuse(pl.Series(at < 0), lambda row: f"{nodes[row]!r} is not a node{hint(nodes[row], ids)}")
-    parts[at] = found.fill_null(-1).to_numpy()
-    return parts
+def _from_array(source: Source) -> Labels:
+    array = arrays.read_array(source, "labels")
+    array = array.toarray() if sp.issparse(array) else array
+    if array.ndim not in (1, 2) or array.dtype.kind not in ("biufUSO" if array.size == len(array) else "biuf"):
+        source.fail(f"labels must have shape (nodes,) or (nodes, classes), not {array.dtype} {array.shape}")
+    if array.size > len(array):
+        flags = np.ma.filled(array.astype(np.float32), np.nan)
+        codes = _from_flags(from_columns(source, [pl.Series(flags[:, 0])]), flags)
+        labels = Labels(codes, numbered(array.shape[1]).to_list(), None)
+    else:
+        values = np.ma.getdata(array).ravel()
+        column = (
+            to_series("", values.tolist())
+            if values.dtype == object
+            else pl.Series(values.astype(str) if values.dtype.kind == "S" else values)
+        )
+        table = from_columns(source, [column.alias("labels").set(pl.Series(np.ma.getmaskarray(array).ravel()), None)])
+        labels = _from_names(table, None, table.texts("labels"))
+    titles = arrays.stored(source, "class_names", pickled_is_absent=True)
+    if titles is not None and all(name.isdecimal() and int(name) < len(titles) for name in labels.classes):
+        labels = labels._replace(classes=[str(titles[int(name)]) for name in labels.classes])
+    return labels._replace(ids=arrays.stored_ids(source, len(array)))

@@ -5,7 +5,7 @@ from pprgat.reading import Options, read_graph
 
 @pytest.fixture
 def read(tmp_path):
-    def read(edges, features=None, labels=None, schema=None, **options):
+    def read(edges, features=None, labels=None, schema=None, split=None, **options):
         def as_file(name, content):
             if not isinstance(content, str | bytes):
                 return content
@@ -14,7 +14,7 @@ def read(tmp_path):
             return path
 
         read.notes = []
-        files = map(as_file, ("edges", "features", "labels"), (edges, features, labels))
-        return read_graph(*files, Options(**options), schema, read.notes.append)
+        *files, split = map(as_file, ("edges", "features", "labels", "split"), (edges, features, labels, split))
+        return read_graph(*files, Options(**options), schema, read.notes.append, split=split)
 
     return read

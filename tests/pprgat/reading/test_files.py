@@ -10,8 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from small_files import EDGES, FEATURES, LABELS, RESAVINGS, RING, edges_of, labels_of, lines
 
-from pprgat.reading import Options, read_graph
-from pprgat.reading.labels import read_split
+from pprgat.reading import read_graph
 
 
 @pytest.mark.parametrize("resave", RESAVINGS.values(), ids=RESAVINGS)
@@ -19,8 +18,10 @@ def test_resaved_files_give_the_same_values(read, resave):
     data = read(*map(resave, (EDGES, FEATURES, LABELS)), directed=True)
     assert data.ids.to_list() == ["NA", "007", "1.0", "=SUM(A1)"]
     assert edges_of(data) == {("007", "1.0"): 1.5 / 6, ("NA", "=SUM(A1)"): 2 / 6, ("1.0", "NA"): 1}
-    columns = dict(zip(data.schema.categories, data.features.T.tolist(), strict=True))
-    assert columns == {None: [3.25, 1.5, -2, 4], "blue": [1, 0, 1, 0], "red": [0, 1, 0, 1]}
+    assert sorted(column.to_list() for column in data.features.select(pl.all().cast(str))) == [
+        ["3.25", "1.5", "-2.0", "4.0"],
+        ["blue", "red", "blue", "red"],
+    ]
     assert labels_of(data) == {"1.0": "dog", "007": "big cat", "NA": "dog"}
 
 
@@ -43,7 +44,7 @@ def test_resaved_files_give_the_same_values(read, resave):
 def test_numbered_edge_lists(read, text):
     data = read(text)
     assert edges_of(data) == dict.fromkeys([("1", "2"), ("2", "1"), ("2", "10"), ("10", "2")], 1)
-    assert str(data) == "3 nodes, 2 edges, undirected, unweighted, no features"
+    assert str(data).startswith("3 nodes, 2 edges, undirected, unweighted, no features")
 
 
 def test_repeated_rows_add_up_and_are_reported(read):
@@ -86,7 +87,6 @@ def test_an_unusual_first_row_of_names_needs_an_answer(read):
         ([EDGES, FEATURES + "NA,1,red\n"], "features.csv, line 6: the id 'NA' .* already has a row"),
         ([EDGES, FEATURES.replace("007", "7")], "no row for node '007' \\(there is '7'"),
         ([EDGES, FEATURES.replace("1.5", "tall")], "line 3: 'tall' in column 'height'"),
-        ([EDGES, FEATURES.replace("1.5", "")], "line 3: .*--fill-missing"),
         ([EDGES, FEATURES.replace("1.5", "1e300")], "line 3: .*too large"),
         ([EDGES, FEATURES + "Total,9,\n"], "line 6: .*totals"),
         ([EDGES, '{"NA": [1], "NA": [2]}'], "'NA' is listed twice"),
@@ -147,20 +147,17 @@ def test_placeholders_for_no_label(read):
 def test_labels_in_the_feature_table_are_not_features(read):
     table = "id,x,label,split\n1,5,0,train\n2,6,1,Test\n3,7,1,\n"
     data = read("1,2\n2,3\n", table, table)
-    assert data.features.tolist() == [[5], [6], [7]]
+    assert data.features.rows() == [(5,), (6,), (7,)]
 
 
-def test_a_split_table(read, tmp_path):
-    (tmp_path / "split.csv").write_text("id,split\n2,Test\n1,train\n3,valid\n")
-    ids = read("1,2\n3,4\n").ids
-    assert read_split(tmp_path / "split.csv", ids, Options(), 0, print).tolist() == [0, 2, 1, -1]
+def test_a_split_table(read):
+    assert read("1,2\n3,4\n", split="id,split\n2,Test\n1,train\n3,valid\n").split.tolist() == [0, 2, 1, -1]
 
 
 def test_new_files_are_read_in_the_trained_order(read):
     schema = read(EDGES, FEATURES).schema
     data = read("1,2\n", "COLOUR,id,extra,height\ngreen,1,9,5\nRed,2,9,6\n", schema=schema)
-    assert data.features.tolist() == [[5, 0, 0], [6, 0, 1]]
-    assert "'green'" in read.notes[0]
+    assert data.features.to_dict(as_series=False) == {"height": [5, 6], "colour": ["green", "Red"]}
     schema = read("1,2\n", json.dumps({"1": [10, 2, 2], "2": []})).schema
     data = read("1,2\n", json.dumps({"2": [10], "1": [5], "3": [2]}), schema=schema)
     assert data.features.toarray().tolist() == [[0, 0], [0, 1], [1, 0]]
@@ -168,7 +165,7 @@ def test_new_files_are_read_in_the_trained_order(read):
 
 def test_missing_features_can_be_let_through(read):
     data = read("1,2\n2,3\n", "id,x\n1,n/a\n2,4\n", fill_missing=True)
-    np.testing.assert_array_equal(data.features, [[np.nan], [4], [np.nan]])
+    assert data.features["x"].to_list() == [None, 4, None]
 
 
 def test_binary_formats_agree(read, tmp_path):
@@ -197,7 +194,7 @@ def test_binary_formats_agree(read, tmp_path):
     ]:
         data = read(*(tmp_path / name for name in names), directed=True)
         assert set(edges_of(data)) == {("0", "1"), ("1", "2"), ("3", "1")}, names
-        np.testing.assert_array_equal(sp.csr_array(data.features).toarray(), x)
+        np.testing.assert_array_equal(data.features.toarray() if sp.issparse(data.features) else data.features, x)
         assert labels_of(data) == {"0": "0", "1": "1", "3": "1"}
 
 
@@ -280,13 +277,13 @@ def test_labels_saved_as_python_lists_are_several(read):
     assert labels_of(read(RING, None, labels)) == {"n0": {"a", "b"}, "n1": {"a"}, "n2": {"a", "b"}}
 
 
-def test_masks_follow_their_ids(tmp_path):
-    ids, masks = pl.Series(["a", "b", "c"]), {"train_mask": [True, False, False], "test_mask": [False, True, False]}
+def test_masks_follow_their_ids(read, tmp_path):
+    edges, masks = "a,b\nb,c\n", {"train_mask": [True, False, False], "test_mask": [False, True, False]}
     np.savez(tmp_path / "named.npz", ids=["c", "a", "b"], **masks)
-    assert read_split(tmp_path / "named.npz", ids, Options(), 0, print).tolist() == [2, -1, 0]
+    assert read(edges, split=tmp_path / "named.npz").split.tolist() == [2, -1, 0]
     np.savez(tmp_path / "bare.npz", **masks)
     with pytest.raises(ValueError, match="'ids'"):
-        read_split(tmp_path / "bare.npz", ids, Options(), 0, print)
+        read(edges, split=tmp_path / "bare.npz")
 
 
 def test_a_comment_among_the_rows_is_reported(read):

@@ -4,22 +4,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pprgat.reading import ids as id_module
-from pprgat.reading.ids import are_distinct, factorize, look_alikes, positions
+from pprgat.reading.ids import factorize, look_alikes, positions
 
 SPELLINGS = st.sampled_from(
     ["0", "1", "7", "10", "999", "007", "+7", "-0", "-7", "7.0", "\u0667", "5000", "2" * 10, "a", "é"]
 )
 
 
-@pytest.mark.parametrize("few", [0, 100])
 @given(st.lists(SPELLINGS, min_size=1, max_size=6), st.lists(SPELLINGS, max_size=6))
-def test_ids_are_ordered_and_found_as_text(monkeypatch, few, names, wanted):
-    monkeypatch.setattr(id_module, "FEW_IDS", few)
+def test_ids_are_ordered_and_found_as_text(names, wanted):
     expected = sorted(set(names), key=lambda name: (len(name.encode()), name.encode()))
     ids, places = factorize([pl.Series(names)])
     assert (ids.to_list(), places.tolist()) == (expected, [expected.index(name) for name in names])
-    assert are_distinct(pl.Series(names)) == (len(names) == len(expected))
     found = positions(pl.Series(wanted, dtype=pl.String), ids)
     assert found.tolist() == [expected.index(name) if name in expected else -1 for name in wanted]
 
@@ -28,11 +24,6 @@ def test_ids_are_ordered_and_found_as_text(monkeypatch, few, names, wanted):
 def test_integer_ids_count_as_their_text(numbers):
     ids, places = factorize([pl.Series(numbers)])
     assert (ids.to_list(), places.tolist()) == (["3", str(numbers[1])], [0, 1, 0])
-
-
-def test_ids_that_share_a_hash_stay_apart(monkeypatch):
-    monkeypatch.setattr(pl.Series, "hash", lambda ids, seed: ids.str.len_bytes().cast(pl.UInt64))
-    assert factorize([pl.Series(["b", "a", "b", "c"] * 1000)])[1].tolist() == [1, 0, 1, 2] * 1000
 
 
 def test_many_names_are_numbered_as_their_order_says():

@@ -56,7 +56,7 @@ def test_a_numbered_header_above_numbered_nodes(read):
     edges, labels = "from,to\n" + lines((node, node + 1) for node in range(11)), [(node, 5) for node in range(12)]
     assert labels_of(read(edges, None, "0,1\n" + lines(labels)))["0"] == "5"
     assert "line 1 is taken as the header" in read.notes[0]
-    assert read("from,to\n0,1\n", "0,1,2\n0,5,6\n1,7,8\n").features.tolist() == [[5, 6], [7, 8]]
+    assert read("from,to\n0,1\n", "0,1,2\n0,5,6\n1,7,8\n").features.rows() == [(5, 6), (7, 8)]
     assert (labels_of(read(edges, None, "0,1\n" + lines(labels[1:])))["0"], read.notes) == ("1", [])
     assert labels_of(read(edges, None, "0,1\n" + lines(labels[5:])))["0"] == "1"
     assert "pandas" in read.notes[0]

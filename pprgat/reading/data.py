@@ -1,0 +1,60 @@
+"""A graph with its nodes' data."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from pprcore import Graph
+from pprcore._helpers.sparse import row_of_entries
+from pprgat.reading.features import FeatureValues
+from pprgat.reading.options import Options
+from pprgat.reading.schema import Schema
+
+
+@dataclass(frozen=True, eq=False)
+class GraphData:
+    """What `read_graph` returns. Row i of everything belongs to the node ``ids[i]``, and ``str`` gives a summary."""
+
+    ids: pl.Series
+    graph: Graph
+    directed: bool
+    #: For a table, a frame of typed columns in which null is missing. Otherwise an array or a CSR matrix.
+    features: FeatureValues | None = None
+    schema: Schema | None = None
+    #: Indices into `classes` (nodes,), or 0 and 1 (nodes, classes); -1 where a node has no label.
+    labels: np.ndarray | None = None
+    classes: list[str] | None = None
+    #: For each node 0 (train), 1 (validation), 2 (test) or -1 (none of them).
+    split: np.ndarray | None = None
+    #: As given, with `directed`, `bipartite` and `first_id` as the files settled them.
+    options: Options = field(default_factory=Options)
+    #: The paths that were read, under "edges", "features", "labels" and "split".
+    files: dict[str, Path] = field(default_factory=dict)
+    #: Which columns held the edges' ends and weights, in words.
+    edge_columns: str = ""
+
+    def __str__(self) -> str:
+        edges = self.graph.num_edges
+        if not self.directed:
+            edges = (edges + int(np.count_nonzero(row_of_entries(self.graph.indptr) == self.graph.indices))) // 2
+        width = 0 if self.features is None else self.features.shape[1]
+        if isinstance(self.features, pl.DataFrame):
+            width += sum(max(column.list.len().fill_null(1)) - 1 for column in self.features if column.dtype == pl.List)
+        parts = [
+            f"{len(self.ids):,} nodes" + " of two kinds" * bool(self.options.bipartite),
+            f"{edges:,} edges",
+            "directed" if self.directed else "undirected",
+            "unweighted" if self.graph.weights is None else "weighted",
+            f"{width:,} features" if width else "no features",
+        ]
+        if self.labels is not None and self.classes is not None:
+            labelled = np.count_nonzero(self.labels.reshape(len(self.ids), -1)[:, 0] >= 0)
+            kind = "classes" if self.labels.ndim == 1 else "classes (multi-label)"
+            parts.append(f"{len(self.classes):,} {kind} on {labelled:,} labelled nodes")
+        if self.split is not None:
+            parts.append(
+                "split into {1:,} train, {2:,} val and {3:,} test".format(*np.bincount(self.split + 1, minlength=4))
+            )
+        return ", ".join(parts) + (f"; edges: {self.edge_columns}" if self.edge_columns else "")

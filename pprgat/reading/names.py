@@ -1,0 +1,52 @@
+"""The well-known names of columns."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+IDS = {"id", "node", "nodeid", "nodes", "vertex", "vertexid"}
+#: What pandas, R and people call a table's row numbers.
+ROW_NUMBERS = {"column1", "unnamed0", "indexlevel0", "index", "idx", "level0", "row", "rowid", "rownumber", "x", "no"}
+WEIGHTS = {"weight", "weights", "edgeweight", "w", "score", "count", "value"}
+TIMES = {"time", "timestamp", "date", "datetime", "year", "ts"}
+LABELS = {"label", "labels", "class", "classes", "target"}
+SPLITS = {"split", "set"}
+#: The words for an edge's source, and those that go with them for its target.
+ENDS = [
+    ({"source", "src", "from", "origin"}, {"target", "dst", "to", "dest", "destination", "tgt"}),
+    ({"start"}, {"end"}),
+    ({"head"}, {"tail"}),
+    ({"subject"}, {"object"}),
+    ({"follower"}, {"followee", "followed"}),
+    ({"citing"}, {"cited"}),
+    ({"sender"}, {"receiver", "recipient"}),
+    ({"1"}, {"2"}),
+    ({"a"}, {"b"}),
+    ({"u"}, {"v"}),
+]
+#: An edge between one of each links two kinds of node.
+PEOPLE = {"user", "customer", "author", "actor", "person", "member", "student", "patient", "reviewer", "client"}
+THINGS = {"item", "movie", "film", "product", "book", "paper", "article", "song", "track", "artist", "business"}
+THINGS |= {"place", "venue", "tag", "group", "course", "game", "video", "page", "post", "recipe", "merchant"}
+HEADINGS = IDS | LABELS | SPLITS | ENDS[0][0] | ENDS[0][1] | {"weight", "id1", "id2", "node1", "node2"}
+
+
+@lru_cache(2**12)
+def plain(name: str) -> str:
+    """Without letter case, spaces and punctuation."""
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+def words(name: str) -> list[str]:
+    """``FromNodeId``, ``from_node_id`` and ``From node ID`` have the same ones."""
+    return re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
+def stem(name: str) -> str:
+    """What a column's ids stand for: ``user`` for ``userId``."""
+    return re.sub(r"(node)?(ids?)?$", "", plain(name))
+
+
+def count_headings(cells: Iterable[str | None]) -> int:
+    """How many cells are usual names of columns."""
+    return sum(plain(cell) in HEADINGS or words(cell)[-1:] == ["id"] for cell in cells if cell)

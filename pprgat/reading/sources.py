@@ -1,0 +1,118 @@
+"""One input of `read_graph`, and how to tell the user about it."""
+
+import bz2
+import gzip
+import lzma
+import os
+import zlib
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any, NoReturn, Self, TypeVar
+
+import numpy as np
+import scipy.sparse as sp
+
+from pprgat.reading.options import Options
+
+#: Takes what the user should know about how a file was read.
+Note = Callable[[str], None]
+Result = TypeVar("Result")
+
+OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+MOST_PROBLEMS = 20
+
+
+def format_of(path: Path) -> str:
+    """The suffix that tells the format, in lower case and without that of the compression."""
+    return (path.with_suffix("") if path.suffix.lower() in OPENERS else path).suffix.lower()
+
+
+def listed(values: Collection[Any], most: int = 8) -> str:
+    shown = ", ".join(map(repr, islice(values, most)))
+    return shown + (f" and {len(values) - most:,} more" if len(values) > most else "")
+
+
+def all_of(steps: Iterable[Callable[[], Result]]) -> list[Result]:
+    """Run every step even if some fail, so that one error lists all the problems."""
+    results, problems = [], []
+    for step in steps:
+        try:
+            results.append(step())
+        except ValueError as error:
+            problems.append(str(error))
+    if problems := list(dict.fromkeys(problems)):
+        more = [f"and {len(problems) - MOST_PROBLEMS:,} more problems"] * (len(problems) > MOST_PROBLEMS)
+        raise ValueError("\n".join(problems[:MOST_PROBLEMS] + more))
+    return results
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    #: A `Path`, or the user's object.
+    value: Any
+    #: What messages call it.
+    name: str
+    options: Options
+    listener: Note
+
+    @classmethod
+    def of(cls, value: Any, role: str, options: Options, listener: Note) -> Self:
+        if isinstance(value, str | os.PathLike):
+            return cls(Path(value), str(Path(value)), options, listener)
+        return cls(value, role, options, listener)
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def format(self) -> str | None:
+        """A file's suffix, or None for an object."""
+        return format_of(self.value) if isinstance(self.value, Path) else None
+
+    @property
+    def is_array(self) -> bool:
+        return self.format in (".mtx", ".npy", ".npz") or isinstance(self.value, np.ndarray) or sp.issparse(self.value)
+
+    def is_same(self, other: "Source") -> bool:
+        return self.value.samefile(other.value) if self.format and other.format else self.value is other.value
+
+    def note(self, message: str) -> None:
+        self.listener(f"{self}: {message}")
+
+    def fail(self, problem: str, line: int | None = None) -> NoReturn:
+        raise ValueError(f"{self}{'' if line is None else f', line {line}'}: {problem}") from None
+
+    @contextmanager
+    def parsing(self, *errors: type[BaseException]) -> Iterator[None]:
+        """Name the file in what a library raises about it."""
+        try:
+            yield
+        except MemoryError:
+            raise
+        except errors as error:
+            raise ValueError(f"{self} cannot be read{f' as {self.format}' if self.format else ''}: {error}") from error
+
+    def read_bytes(self) -> bytes:
+        opener = OPENERS.get(self.value.suffix.lower(), open)
+        with opener(self.value, "rb") as file, self.parsing(EOFError, OSError, lzma.LZMAError, zlib.error):
+            return file.read()
+
+    def read_text(self) -> str:
+        """With Unix line ends."""
+        data = self.read_bytes()
+        # One option serves all the files of a run, so it leaves alone those that are in UTF-8.
+        is_utf8 = not self.options.encoding or (b"\0" not in data and data.decode(errors="ignore").encode() == data)
+        encoding = "UTF-8" if is_utf8 else str(self.options.encoding)
+        advice = "Pass --encoding, such as cp1252 for a CSV file from Windows or utf-16 for its 'Unicode text'"
+        try:
+            text = data.decode(encoding).removeprefix("\ufeff")
+        except LookupError:
+            self.fail(f"there is no encoding {encoding!r}. {advice}")
+        except UnicodeDecodeError as error:
+            self.fail(f"not {encoding} text. {advice}", data.count(b"\n", 0, error.start) + 1)
+        if "\0" in text:
+            self.fail(f"a NUL character, so not {encoding} text. {advice}", text.count("\n", 0, text.index("\0")) + 1)
+        return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
