@@ -1,7 +1,8 @@
 """Checks of arguments that several functions take. Every error names the argument."""
 
 import os
-from collections.abc import Collection
+import resource
+from collections.abc import Collection, Iterator
 from functools import cache
 from numbers import Integral, Real
 from pathlib import Path
@@ -11,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 MAX_NODES = 2**31 - 2
+CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 def number(name: str, value: Any, low: float, high: float) -> float:
@@ -78,10 +80,28 @@ def nodes(name: str, value: Any, num_nodes: int) -> NDArray[np.int32]:
 
 @cache
 def memory_bytes() -> int:
-    """The machine's memory, or a container's limit if that is lower."""
-    physical, cgroup = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), Path("/sys/fs/cgroup/memory.max")
-    limit = cgroup.read_text().strip() if cgroup.is_file() else "max"
-    return min(physical, int(limit)) if limit.isdigit() else physical
+    """The machine's memory, or the lowest limit that a container, Slurm, systemd or ``ulimit`` sets on this process."""
+    limits = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+    limits = [limit for limit in limits if limit != resource.RLIM_INFINITY]
+    return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *limits, *_cgroup_limits()])
+
+
+def _cgroup_limits() -> Iterator[int]:
+    """Those of the process's group and of the groups above it. A container may show only the topmost."""
+    for line in _read(OWN_CGROUPS).splitlines():
+        _, controllers, group = line.split(":", 2)
+        if not controllers or "memory" in controllers.split(","):  # version 2 names none
+            name = "memory.limit_in_bytes" if controllers else "memory.max"
+            own = Path(group.lstrip("/"))
+            texts = (_read(CGROUPS / controllers / folder / name) for folder in (own, *own.parents))
+            yield from (int(text) for text in texts if text.isdigit())
+
+
+def _read(path: Path) -> str:
+    try:
+        return os.fsdecode(path.read_bytes()).strip()
+    except OSError:
+        return ""
 
 
 def fits_memory(size: float, what: str) -> None:
