@@ -14,7 +14,7 @@ Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
 ROW_LENGTH = 3.0  # chosen on validation scores
-#: A curve stays within this many standard deviations of the exact normal scores.
+#: Between -3 and 3, a curve stays within this distance of the exact normal scores.
 STEP = 0.4
 #: All the words together, or one column of vectors, may weigh as much as this many columns of numbers.
 MOST_WEIGHT = 16.0
@@ -37,7 +37,8 @@ class Curves(NamedTuple):
 
     def at(self, values: NDArray[Any], features: NDArray[np.integer], dtype: type = np.float64) -> NDArray[Any]:
         """The levels of `values`, whose last axis runs over `features`."""
-        rows = np.ascontiguousarray(np.atleast_2d(values), np.float32 if values.dtype == np.float32 else np.float64)
+        precision = np.float32 if values.dtype == np.float32 else np.float64
+        rows: NDArray[Any] = np.ascontiguousarray(np.atleast_2d(values), precision)
         out: NDArray[Any] = np.empty(rows.shape, dtype)
         if not kernels.curves.interpolate(rows, features.astype(np.int64, copy=False), *self, out):
             raise ValueError("features holds a value that is infinite or too large for float32")
@@ -91,12 +92,13 @@ def robust(sample: sp.csr_array, owners: Integers, partial: bool) -> Curves:
     def total(terms: NDArray[Any]) -> Floats:
         return np.bincount(feature, terms, sample.shape[1]).astype(np.float64)
 
-    known = total(count)
-    below = np.cumsum(count) - count - (np.cumsum(known) - known)[feature]
-    score = ndtri((below + count / 2) / known[feature])
+    # Zeros take at most half the ranks, or a rare word's counts would all be squeezed into the far tail.
+    known, is_zero = total(count), value == 0
+    ranked = np.where(is_zero, np.minimum(count, np.maximum(known[feature] - count, 1)), count)
+    ranks = total(ranked)
+    score = ndtri((np.cumsum(ranked) - ranked / 2 - (np.cumsum(ranks) - ranks)[feature]) / ranks[feature])
 
     # A feature that is mostly 0 keeps its zeros, and one that is never 0 is centred. Between them, it is a blend.
-    is_zero = value == 0
     kept = np.minimum(2 * total(count * is_zero) / known, 1)
     level = score - (kept * total(score * is_zero) + (1 - kept) * total(count * score) / known)[feature]
 
@@ -108,7 +110,7 @@ def robust(sample: sp.csr_array, owners: Integers, partial: bool) -> Curves:
     level *= (factors * np.sqrt(gains / ((gains * weights).sum() or 1)) * ROW_LENGTH)[feature]
 
     # The knots are the values on both sides of each step in the score, so a gap beside a sentinel costs nothing.
-    steps = (np.diff(np.floor(score / STEP)) != 0) | (np.diff(feature) != 0)
+    steps = (np.diff(np.floor(score.clip(-3, 3) / STEP)) != 0) | (np.diff(feature) != 0)
     knot = np.r_[True, steps] | np.r_[steps, True] | is_zero
     feature, value, level = feature[knot], value[knot], level[knot]
     slopes = np.zeros(len(value))
@@ -116,7 +118,7 @@ def robust(sample: sp.csr_array, owners: Integers, partial: bool) -> Curves:
     return Curves(np.searchsorted(feature, np.arange(len(known) + 1)), value, level, slopes, np.zeros(len(known)))
 
 
-def _distinct(sample: sp.csr_array, partial: bool) -> tuple[Integers, Floats, Integers]:
+def _distinct(sample: sp.csr_array, partial: bool) -> tuple[NDArray[np.integer], Floats, Integers]:
     """Each feature's distinct values in rising order, at least one, and how often each occurs."""
     columns = sorted_columns(sample)
     feature, stored = row_of_entries(columns.indptr), np.diff(columns.indptr)

@@ -20,8 +20,9 @@ def profile(sample: sp.csr_array) -> Floats:
     sizes = sorted_columns(abs(sample))
     counts, values = np.diff(sizes.indptr), np.r_[sizes.data, 0]
     tail = (TAIL * counts).astype(np.int64)
-    low, high = values[sizes.indptr[:-1] + tail] * (counts > 0), values[sizes.indptr[1:] - 1 - tail]
-    return np.stack([count_missing(sample) / sample.shape[0], low, np.where(counts, high, np.inf)])
+    low, high = values[sizes.indptr[:-1] + tail], values[sizes.indptr[1:] - 1 - tail]
+    enough = tail > 0  # a handful of values do not show what is usual
+    return np.stack([count_missing(sample) / sample.shape[0], low * enough, np.where(enough, high, np.inf)])
 
 
 def changes(

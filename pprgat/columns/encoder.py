@@ -192,7 +192,7 @@ class Encoder:
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """A document for JSON and named arrays, which `restore` reads."""
-        columns = self.columns and [column.model_dump(exclude_defaults=True) for column in self.columns]
+        columns = [column.model_dump(exclude_defaults=True) for column in self.columns] if self.columns else None
         arrays = {"flagged": self.flagged, "places": self.places, "profile": self.profile, **self.curves._asdict()}
         return {"columns": columns, "norm": self.norm}, arrays
 
@@ -276,7 +276,8 @@ class Encoded(RowSource):
         if not zero.any():
             return csr_from_arrays(data, values.indices, values.indptr, len(features))
         shifted = csr_from_arrays(data - zero[values.indices], values.indices, values.indptr, len(features))
-        return (shifted + sp.csr_array(np.ones((values.shape[0], 1))) @ sp.csr_array(zero[None])).astype(np.float32)
+        rows = shifted + sp.csr_array(zero[None])[np.zeros(values.shape[0], np.intp)]
+        return csr_from_arrays(rows.data.astype(np.float32), rows.indices, rows.indptr, len(features))
 
 
 def _owners(columns: list[Column] | None, width: int) -> Integers:

@@ -44,7 +44,7 @@ def as_columns(features: object) -> Features:
     if isinstance(features, pl.DataFrame):
         return features
     if isinstance(features, np.ma.MaskedArray):
-        features = features.astype(np.float64).filled(np.nan)
+        features = np.ma.filled(features.astype(np.float64), np.nan)
     matrix = checked_features(features)
     if sp.issparse(matrix) and not is_canonical(matrix.indptr, matrix.indices):
         matrix = sp.csr_array(matrix.astype(np.promote_types(matrix.dtype, np.float32)))
@@ -56,11 +56,13 @@ def _from_pandas(name: str, cells: Any) -> pl.Series:
     """polars's own conversion needs pyarrow."""
     if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "biuf":
         return pl.Series(name, cells.to_numpy())
+    if cells.dtype.name == "category":
+        cells = cells.cat.rename_categories(str)
     values = cells.astype(object).where(cells.notna(), None).tolist()
     series = pl.Series(name, [cell.tolist() if isinstance(cell, np.ndarray) else cell for cell in values], strict=False)
     if series.null_count() > cells.isna().sum():
         raise TypeError(f"column {name!r} mixes values of different types")
-    return series.cast(pl.String) if cells.dtype.name == "category" else series
+    return series
 
 
 class Column(BaseModel):
@@ -127,13 +129,13 @@ class Column(BaseModel):
         """(rows, features), with NaN for a blank."""
         if cells.null_count() == len(cells):
             return np.full((len(cells), len(self.names())), np.nan, np.float32)
+        if (self.kind in CYCLES) != (cells.dtype in (pl.Date, pl.Datetime)):
+            raise TypeError
+        precision = pl.Float32 if getattr(cells.dtype, "inner", cells.dtype) == pl.Float32 else pl.Float64
         if self.kind == "vector":
-            lists = cells.cast(pl.List(pl.Float64))
-            lists = pl.select(pl.when(lists.list.len() > 0).then(lists).otherwise([np.nan] * self.size)).to_series()
-            return lists.list.to_array(self.size).to_numpy()
+            lists = cells.cast(pl.List(precision))
+            return pl.select(pl.when(lists.list.len() > 0).then(lists).list.to_array(self.size)).to_series().to_numpy()
         if self.kind in CYCLES:
-            if cells.dtype not in (pl.Date, pl.Datetime):
-                raise TypeError
             time = (cells.cast(pl.Datetime("ms")) if cells.dtype == pl.Date else cells).dt
             turns = time.ordinal_day() / 366, time.weekday() / 7, time.hour() / 24 + time.minute() / 1440
             angles = [2 * np.pi * turn.to_numpy() for turn in turns[: len(CYCLES[self.kind])]]
@@ -141,7 +143,7 @@ class Column(BaseModel):
             return np.column_stack([time.epoch("ms").to_numpy(), *waves])
         if cells.dtype == pl.Duration:
             cells = cells.dt.total_seconds(fractional=True)
-        return cells.cast(pl.Float32 if cells.dtype == pl.Float32 else pl.Float64).to_numpy()[:, None]
+        return cells.cast(precision).to_numpy()[:, None]
 
     def terms(self, cells: pl.Series) -> sp.csr_array:
         """(rows, features), with 1 for each term of a cell. A blank has NaN as its first feature."""
