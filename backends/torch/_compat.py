@@ -1,10 +1,14 @@
-"""Every private name of torch that this package uses, each with an answer for a release that lacks it."""
+"""Every private name of torch and PyG that this package uses, each with an answer for a release that lacks it."""
 
 import ctypes
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.autograd import forward_ad
+
+_MESSAGE_HOOKS = [
+    f"_{step}_forward_{hooks}" for step in ("propagate", "message", "aggregate") for hooks in ("hooks", "pre_hooks")
+]
 
 
 def is_transforming() -> bool | None:
@@ -31,6 +35,16 @@ def edit_count(tensor: Tensor) -> int | None:
 def has_fast_bfloat16() -> bool:
     """Whether this CPU multiplies bfloat16 in hardware. Without that, float32 is many times faster."""
     return bool(getattr(torch.cpu, "_is_avx512_bf16_supported", bool)())
+
+
+def may_have_message_hooks(conv: nn.Module) -> bool:
+    """False only if it is certain that nothing is hooked into this PyG layer's message passing."""
+    return any(getattr(conv, name, True) for name in _MESSAGE_HOOKS)
+
+
+def explained_non_loops(conv: nn.Module) -> Tensor | None:
+    """For each edge that PyG's explainer has a mask for, whether its ends differ."""
+    return getattr(conv, "_loop_mask", None)
 
 
 def openmp_entry() -> int | None:

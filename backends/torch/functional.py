@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from importlib.util import find_spec
-from typing import Any
 
 import scipy.sparse as sp
 import torch
@@ -15,6 +14,7 @@ from pprcore._helpers.rows import from_sparse_tensor
 from pprcore.kernels.fused import AttentionInputs
 
 Features = Tensor | SparseMatrix
+FeaturesLike = Features | sp.sparray | sp.spmatrix
 
 #: Whether ``kernel="auto"`` takes Triton on CUDA. Set it once ``benchmarks/gpu.sh`` has passed on a GPU.
 TRITON_BY_DEFAULT = False
@@ -82,7 +82,7 @@ def attend(
     return portable.attend(neighbors.csr, inputs, negative_slope, factors)
 
 
-def as_features(x: Any) -> Features:
+def as_features(x: FeaturesLike) -> Features:
     """A dense tensor, a COO tensor or a `SparseMatrix`. Nothing sparse is densified."""
     if isinstance(x, SparseMatrix):
         return x
@@ -94,7 +94,7 @@ def as_features(x: Any) -> Features:
         raise ValueError(f"x must hold floats of shape (nodes, features), not {x.dtype} of shape {tuple(x.shape)}")
     if x.layout == torch.strided:
         return x
-    if not suits_native(x) or x.requires_grad:
+    if not suits_native(x) or x.requires_grad or not ops.is_untraced(x):  # a tracer cannot follow x through SciPy
         return x.to_sparse_coo().coalesce()
     return SparseMatrix.from_scipy(from_sparse_tensor(x))
 

@@ -1,12 +1,13 @@
 """The attention layers."""
 
 import math
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, overload
 
 import torch
 from torch import Tensor, nn
 
 from backends.torch import functional, pyg_weights
+from backends.torch.functional import FeaturesLike
 from backends.torch.linear import Linear
 from backends.torch.sparse import Neighbors
 from pprcore._helpers import checks
@@ -62,11 +63,22 @@ class _AttentionLayer(nn.Module):
             if zeroed is not None:
                 nn.init.zeros_(zeroed)
 
-    def forward(self, x: Any, neighbors: Neighbors, return_attention: bool = False) -> Any:
-        """One output row per row of `neighbors`; `x` is (nodes, in_channels), dense or sparse.
+    def forward(
+        self, x: FeaturesLike, neighbors: Neighbors, return_attention: bool = False
+    ) -> Tensor | tuple[Tensor, Tensor]:
+        """Let each target attend to the nodes of its row.
 
-        With `return_attention`, also the (entries, heads) weights before dropout, in the order of
-        ``neighbors.indices``. ``neighbors.pairs()`` gives each one's target and source.
+        Parameters
+        ----------
+        x
+            (nodes, in_channels), dense or sparse.
+        neighbors
+            A row for each target and a column for each row of `x`.
+
+        Returns
+        -------
+        A row for each target. With `return_attention`, also the (entries, heads) weights before dropout.
+        ``neighbors.pairs()`` gives each entry's target and source.
         """
         x = functional.as_features(x)
         self._check(x, neighbors)
@@ -77,11 +89,19 @@ class _AttentionLayer(nn.Module):
         """Whether `receive` needs the targets' input as well as the messages."""
         return self.v2
 
-    def send(self, x: Any) -> Tensor:
+    def send(self, x: FeaturesLike) -> Tensor:
         """Each node's message, (nodes, heads * out_channels). A row depends on that node's input alone."""
         return self.lin_src(functional.as_features(x), kernel=self.kernel)
 
-    def receive(self, messages: Tensor, own: Any, neighbors: Neighbors, return_attention: bool = False) -> Any:
+    @overload
+    def receive(self, messages: Tensor, own: FeaturesLike | None, neighbors: Neighbors) -> Tensor: ...
+    @overload
+    def receive(
+        self, messages: Tensor, own: FeaturesLike | None, neighbors: Neighbors, return_attention: bool
+    ) -> Tensor | tuple[Tensor, Tensor]: ...
+    def receive(
+        self, messages: Tensor, own: FeaturesLike | None, neighbors: Neighbors, return_attention: bool = False
+    ) -> Tensor | tuple[Tensor, Tensor]:
         """What `forward` returns, given the `messages` that `send` made for the columns of `neighbors`.
 
         The first rows of `own` are the targets' input. It may be None unless `reads_own_input`.
@@ -102,11 +122,12 @@ class _AttentionLayer(nn.Module):
         out, attention = functional.attend(
             neighbors, inputs, self.negative_slope, dropout, return_attention, self.kernel
         )
-        out = out.flatten(1) if self.concat or self.heads == 1 else out.mean(1)
-        if self.bias is not None:
-            out = out + self.bias
-        out = out.to(messages.dtype)
+        out = self._join_heads(out).to(messages.dtype)
         return (out, attention) if return_attention else out
+
+    def _join_heads(self, sums: Tensor) -> Tensor:
+        out = sums.flatten(1) if self.concat or self.heads == 1 else sums.mean(1)
+        return out if self.bias is None else out + self.bias
 
     def _check(self, x: functional.Features, neighbors: Neighbors) -> None:
         if not isinstance(neighbors, Neighbors):
@@ -125,7 +146,21 @@ class _AttentionLayer(nn.Module):
     def from_pyg(cls, conv: nn.Module, kernel: str = "auto") -> Self:
         """Copy a PyG ``GATConv`` or ``GATv2Conv``, or refuse it if the outputs would differ.
 
-        PyG's edge j → i with attribute Π_ij is the entry (i, j) here.
+        Parameters
+        ----------
+        conv
+            For a PPR layer, one with ``edge_dim=1`` and ``add_self_loops=False``; for plain GAT, one without
+            `edge_dim`. Its edge j → i with attribute Π_ij is the entry (i, j) here.
+
+        Returns
+        -------
+        A layer with the same weights and ``prior=False``.
+
+        Examples
+        --------
+        >>> from torch_geometric.nn import GATv2Conv
+        >>> PPRGATLayer.from_pyg(GATv2Conv(5, 8, edge_dim=1, add_self_loops=False)).v2
+        True
         """
         options, weights = pyg_weights.read(conv, cls.uses_ppr)
         layer = cls.__new__(cls)
@@ -146,9 +181,27 @@ class PPRGATLayer(_AttentionLayer):
         v2     s_ij = a·LeakyReLU(W_dst h_i + W_src h_j + w_ppr Π_ij)      message W_src h_j
         prior  s_ij += β log max(Π_ij, 1e-4)
 
-    The output is the softmax-weighted sum of the messages, plus a bias. The arguments that PyG's
-    ``GATConv`` also has mean the same; `dropout` applies to the attention weights. `kernel` is
-    ``"auto"``, ``"native"``, ``"triton"`` or ``"portable"``.
+    The output is the softmax-weighted sum of the messages, plus a bias.
+
+    Parameters
+    ----------
+    in_channels, out_channels, heads, concat
+        Each head gives `out_channels` features. The heads are concatenated, or else averaged.
+    dropout
+        The share of the attention weights dropped in training.
+    negative_slope, bias
+        As in PyG's ``GATConv``.
+    v2, prior
+        Which of the equations above apply.
+    kernel
+        ``"auto"``, ``"native"`` (fused, on the CPU), ``"triton"`` (fused, on a GPU) or ``"portable"`` (stock ops).
+
+    Examples
+    --------
+    >>> from pprcore import ppr_neighbors
+    >>> neighbors = Neighbors.from_csr(ppr_neighbors(torch.tensor([[0, 1, 2], [1, 2, 0]])))
+    >>> PPRGATLayer(5, 8, heads=4)(torch.randn(3, 5), neighbors).shape
+    torch.Size([3, 32])
     """
 
     uses_ppr = True

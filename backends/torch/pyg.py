@@ -1,21 +1,33 @@
 """PPR attention in PyTorch Geometric's conventions: messages go from ``edge_index[0]`` to ``edge_index[1]``."""
 
 import copy
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy.sparse as sp
 import torch
 from torch import Tensor
-from torch.utils.weak import WeakIdKeyDictionary
+from torch.nn import functional as F
 
+from backends.torch import _compat, ops
+from backends.torch.caching import cached
+from backends.torch.functional import FeaturesLike
 from backends.torch.layers import PPRGATLayer
-from backends.torch.sparse import Neighbors
+from backends.torch.sparse import Neighbors, refuse_tracing, sorted_by_row
 from pprcore import ppr_neighbors
 from pprcore._helpers import checks
 from pprcore._helpers.sparse import csr_from_arrays, row_of_entries
 from pprcore.neighbors.grouping import group_by_row
+
+if TYPE_CHECKING:
+    from torch_geometric.data import Data
+
+try:
+    from torch_geometric.nn import MessagePassing
+except ModuleNotFoundError:  # the layer also works without PyG
+    from torch.nn import Module as MessagePassing
 
 
 @dataclass(frozen=True)
@@ -23,8 +35,20 @@ class AddPPR:
     """A transform that adds ``ppr_index`` (2, entries) and ``ppr_score`` (entries,) to a copy of a ``Data``.
 
     A node attends to the nodes whose messages can reach it, as with ``GATConv``, so its walk runs
-    against the edges. `weight` names the attribute with the edges' weights, which is used if it is
-    there. The other arguments are those of :func:`pprcore.ppr_neighbors`.
+    against the edges.
+
+    Parameters
+    ----------
+    mode, alpha, eps, k, normalization
+        See `pprcore.ppr_neighbors`.
+    weight
+        The attribute with the edges' weights. It is used if the data has it.
+
+    Examples
+    --------
+    >>> from torch_geometric.data import Data
+    >>> AddPPR()(Data(edge_index=torch.tensor([[0], [1]]), num_nodes=2)).ppr_index.tolist()
+    [[0, 0, 1], [0, 1, 1]]
     """
 
     mode: str = "topk"
@@ -34,9 +58,10 @@ class AddPPR:
     normalization: str = "sym"
     weight: str | None = "edge_weight"
 
-    def __call__(self, data: Any) -> Any:
+    def __call__(self, data: "Data") -> "Data":
         if not isinstance(getattr(data, "edge_index", None), Tensor):
             raise TypeError(f"AddPPR takes a homogeneous Data with an edge_index, not this {type(data).__name__}")
+        refuse_tracing("AddPPR")
         nodes = data.num_nodes
         sources, targets = _ends(data.edge_index, nodes)
         weights = getattr(data, self.weight, None) if self.weight else None
@@ -50,60 +75,91 @@ class AddPPR:
         return data
 
 
-class PPRGATConv(PPRGATLayer):
-    """`PPRGATLayer`, called like ``GATConv``: ``conv(x, data.ppr_index, data.ppr_score)``. No self-loops are added."""
+class PPRGATConv(PPRGATLayer, MessagePassing):
+    """`PPRGATLayer`, with the same arguments and weights, as a PyG layer. It adds no self-loops.
+
+    Examples
+    --------
+    >>> ppr_index, ppr_score = torch.tensor([[0, 0, 1], [0, 1, 1]]), torch.tensor([1.0, 0.4, 0.6])
+    >>> PPRGATConv(5, 8, heads=4)(torch.randn(2, 5), ppr_index, ppr_score).shape
+    torch.Size([2, 32])
+    """
 
     def forward(  # type: ignore[override]
-        self, x: Any, edge_index: Tensor, scores: Tensor | None = None, return_attention_weights: bool | None = None
-    ) -> Any:
-        """With `return_attention_weights`, also ``(edge_index, weights)``: a row of weights for each edge."""
+        self,
+        x: FeaturesLike,
+        edge_index: Tensor,
+        scores: Tensor | None = None,
+        return_attention_weights: bool | None = None,
+    ) -> Tensor | tuple[Tensor, tuple[Tensor, Tensor]]:
+        """Attend along the edges.
+
+        Parameters
+        ----------
+        x
+            (nodes, in_channels), dense or sparse.
+        edge_index, scores
+            The ``ppr_index`` and ``ppr_score`` that `AddPPR` adds, or any edges with a score each.
+
+        Returns
+        -------
+        A row for each node. With `return_attention_weights`, also `edge_index` and a row of weights for each edge.
+        """
+        if isinstance(x, tuple):
+            raise TypeError("PPRGATConv supports neither a pair of source and target features nor to_hetero")
         if not isinstance(edge_index, Tensor) or not isinstance(scores, Tensor):
             raise TypeError("PPRGATConv needs PPR scores: apply AddPPR() and pass data.ppr_index, data.ppr_score")
-        # As a decorator, this would import the compiler with the package.
-        convert = torch.compiler.disable(_neighbors) if torch.compiler.is_compiling() else _neighbors
-        neighbors, order = convert(edge_index, scores, x.shape[0])
-        if not return_attention_weights:
-            return super().forward(x, neighbors)
-        out, attention = super().forward(x, neighbors, return_attention=True)
+        messages = self.send(x)
+        neighbors, order = _as_neighbors(edge_index, scores, messages.shape[0])
+        watched = hasattr(self, "explain") and (self.explain or _compat.may_have_message_hooks(self))
+        if not (watched or return_attention_weights):
+            return self.receive(messages, x, neighbors)
+        out, attention = self.receive(messages, x, neighbors, return_attention=True)
         if order is not None:
             attention = torch.empty_like(attention).index_copy(0, order.to(attention.device, torch.long), attention)
-        return out, (edge_index, attention)
+        if watched:  # masks and hooks act on each edge's message, which the fused kernels never form
+            self._check_mask(edge_index)
+            alpha = F.dropout(attention, self.dropout, self.training)
+            # propagate_type: (x: Tensor, alpha: Tensor)
+            sums = self.propagate(edge_index.long(), x=messages, alpha=alpha)
+            out = self._join_heads(sums.unflatten(1, (self.heads, -1))).to(out.dtype)
+        return (out, (edge_index, attention)) if return_attention_weights else out
+
+    def message(self, x_j: Tensor, alpha: Tensor) -> Tensor:
+        return (x_j.unflatten(1, (self.heads, -1)) * alpha[..., None]).flatten(1)
+
+    def _check_mask(self, edge_index: Tensor) -> None:
+        non_loops = _compat.explained_non_loops(self)
+        if self.explain and non_loops is not None and not torch.equal(non_loops, edge_index[0] != edge_index[1]):
+            raise ValueError("the edge mask is for other edges: give the explainer data.ppr_index as its edge_index")
 
 
-class _Converted(NamedTuple):
-    scores: Tensor
-    state: tuple[int, ...]
-    neighbors: Neighbors
-    #: Each entry's edge; None if the edges were in order of their targets.
-    order: Tensor | None
+def _as_neighbors(edge_index: Tensor, scores: Tensor, nodes: int) -> tuple[Neighbors, Tensor | None]:
+    """The matrix, and each entry's edge, or None if the edges were already in the order of their targets."""
+    if not (scores.requires_grad or torch.compiler.is_exporting()):
+        if torch.compiler.is_compiling():  # as a decorator, this would import the compiler with the package
+            return torch.compiler.disable(_converted)([edge_index, scores], nodes)
+        if ops.is_untraced(scores):
+            return _converted([edge_index, scores], nodes)
+    # Tracers and autograd follow only torch's ops. The kernels refuse an index that is out of range.
+    indptr, order = sorted_by_row(edge_index[1], nodes)
+    sources, values = edge_index[0][order].clamp(-1, 2**31 - 1).int(), scores.reshape(order.shape)[order].float()
+    return Neighbors(indptr, sources, values, values.new_empty(nodes, 0)), order
 
 
-# Every layer and every epoch passes the same tensors. An entry goes when its edge_index does.
-_converted = WeakIdKeyDictionary()
-
-
-def _neighbors(edge_index: Tensor, scores: Tensor, nodes: int) -> tuple[Neighbors, Tensor | None]:
-    if scores.requires_grad:
-        raise ValueError("scores must not require gradients: pass scores.detach()")
-    tracked = not (edge_index.is_inference() or scores.is_inference())  # those do not count their changes
-    state = (edge_index._version, scores._version, nodes) if tracked else ()
-    known = _converted.get(edge_index)
-    if known is not None and known.scores is scores and known.state == state:
-        return known.neighbors, known.order
-
+@cached  # every layer and every epoch passes the same tensors
+def _converted(edges: Sequence[Tensor], nodes: int) -> tuple[Neighbors, Tensor | None]:
+    edge_index, scores = edges
     sources, targets = _ends(edge_index, nodes)
     values, order = _per_edge("scores", scores, len(sources)), None
     with torch.inference_mode(False):  # training may meet these tensors again
         if (targets[1:] < targets[:-1]).any():
-            indptr, edges = group_by_row(targets, nodes)
-            sources, values, order = sources.take(edges), values.take(edges), torch.from_numpy(edges)
+            indptr, places = group_by_row(targets, nodes)
+            sources, values, order = sources.take(places), values.take(places), torch.from_numpy(places)
         else:
             indptr = targets.searchsorted(np.arange(nodes + 1, dtype=np.int32))
         neighbors = Neighbors.from_csr(csr_from_arrays(values, sources, indptr, nodes))
-        neighbors = neighbors if edge_index.is_cpu else neighbors.to(edge_index.device)
-    if tracked:
-        _converted[edge_index] = _Converted(scores, state, neighbors, order)
-    return neighbors, order
+        return neighbors if edge_index.is_cpu else neighbors.to(edge_index.device), order
 
 
 def _ends(edge_index: Tensor, nodes: int) -> np.ndarray:

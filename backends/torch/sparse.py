@@ -72,15 +72,36 @@ class Neighbors(_Csr):
     def from_csr(cls, ppr: sp.sparray | sp.spmatrix, targets_first: bool = False) -> Self:
         """Copy a SciPy matrix, such as the result of ``pprcore.ppr_neighbors``.
 
-        With `targets_first`, a matrix of m rows means that the first m rows of the features are
-        the targets. A Boolean matrix has no scores, and serves plain GAT only.
+        Parameters
+        ----------
+        ppr
+            The scores, none negative. A Boolean matrix has no scores, and serves plain GAT only.
+        targets_first
+            Allow a matrix of m rows and more columns, whose targets are the first m rows of the features.
+
+        Examples
+        --------
+        >>> Neighbors.from_csr(sp.csr_array([[0.7, 0.3], [0.0, 1.0]])).scores
+        tensor([0.7000, 0.3000, 1.0000])
         """
+        refuse_tracing("Building Neighbors")
         neighbors = cls.from_checked(neighbor_arrays(ppr, targets_first), ppr.shape[1])
         return replace(neighbors, scored=False) if ppr.dtype == bool else neighbors
 
     @classmethod
     def from_graph(cls, graph: Any, num_nodes: int | None = None) -> Self:
-        """Each node's out-neighbours and itself, without scores, for plain GAT."""
+        """Each node's out-neighbours and itself, without scores, for plain GAT.
+
+        Parameters
+        ----------
+        graph, num_nodes
+            As for `pprcore.Graph`.
+
+        Examples
+        --------
+        >>> Neighbors.from_graph(torch.tensor([[0], [1]]))
+        Neighbors(shape=(2, 2), entries=3, device=cpu)
+        """
         return cls.from_csr(graph_neighbors(as_graph(graph, num_nodes=num_nodes)))
 
     @property
@@ -98,7 +119,20 @@ class SparseMatrix(_Csr):
 
     @classmethod
     def from_scipy(cls, matrix: sp.sparray | sp.spmatrix) -> Self:
+        """Copy a SciPy matrix of finite values, (nodes, features).
+
+        Examples
+        --------
+        >>> SparseMatrix.from_scipy(sp.eye_array(2, 5))
+        SparseMatrix(shape=(2, 5), entries=2, device=cpu)
+        """
         return cls.from_checked(checked_arrays("x", matrix), matrix.shape[1])
+
+
+def refuse_tracing(name: str) -> None:
+    """``torch.jit.trace`` records what NumPy computes as a constant, so every later graph would be ignored."""
+    if torch.jit.is_tracing():
+        raise RuntimeError(f"{name} cannot be traced, as one graph would be fixed in the model: do it beforehand")
 
 
 def entry_rows(indptr: Tensor, indices: Tensor) -> Tensor:

@@ -220,6 +220,16 @@ def test_exports_saves_and_loads(v2):
     assert_close(torch.export.load(file).module()(x + 1, NEIGHBORS), layer(x + 1, NEIGHBORS))
 
 
+@each_version
+def test_an_exported_layer_runs_on_another_graph(v2):
+    (layer, x), sizes = make(v2=v2), torch.export.ShapesCollection()
+    for tensor in (x, *NEIGHBORS.csr, NEIGHBORS.extent):
+        sizes[tensor] = {0: torch.export.Dim.DYNAMIC}
+    exported = torch.export.export(layer, (x, NEIGHBORS), dynamic_shapes=sizes).module()
+    other = Neighbors.from_csr(ppr_neighbors(random_graph(30, 50), num_nodes=30))
+    assert_close(exported(x[:30], other), layer(x[:30], other))
+
+
 def test_only_tracers_go_through_the_dispatcher():
     layer, x = make()
     with torch.profiler.profile() as profile:
