@@ -25,17 +25,21 @@ KERNELS = ("auto", "native", "portable")
 
 def takes_native(kernel: str, training: bool | None, dense: Any, data: Any) -> bool:
     """Whether to use the fused kernel, which is a Python callback and has no gradient for `data`."""
-    if kernel == "portable" or (kernel == "auto" and not (training or (ON_TENSORFLOW and native.only_predicts()))):
+    if kernel == "portable":
         return False
-    if not ON_TENSORFLOW:
-        obstacle: str | None = "it needs Keras's TensorFlow backend"
-    elif dense.dtype == "float64":
-        obstacle = "it computes in float32"
-    else:
-        obstacle = native.obstacle(data)
-    if obstacle and kernel == "native":
-        raise ValueError(f"kernel='native' cannot be used here, since {obstacle}; use kernel='auto'")
-    return not obstacle and (kernel == "native" or native.on_cpu(dense))
+    if kernel == "auto" and not (ON_TENSORFLOW and native.is_safe_default(training) and native.on_cpu(dense)):
+        return False
+    obstacles = native.obstacles(data) if ON_TENSORFLOW else {"it needs Keras's TensorFlow backend": True}
+    obstacles["it computes in float32"] = dense.dtype == "float64"
+    for obstacle, holds in obstacles.items():
+        if holds and kernel == "native":
+            raise ValueError(f"kernel='native' cannot be used here, since {obstacle}; use kernel='auto'")
+    return all(holds is False for holds in obstacles.values())
+
+
+def suits_jit(kernel: str) -> bool:
+    """XLA cannot run the fused kernel, and compiles each mini-batch anew, since no two have the same shapes."""
+    return kernel == "portable" or not ON_TENSORFLOW
 
 
 def attend(
@@ -104,7 +108,7 @@ def project(x: Any, weight: Any, dtype: str, kernel: str, training: bool | None,
         out = native.sparse_product(x, weight)
     else:  # long sums in half precision would lose the small terms
         weight = ops.cast(weight, at_least_float32(dtype))
-        if native.in_xla():
+        if native.in_xla() is not False:
             weight = tf.reshape(weight, weight.shape)  # makes the gather's gradient dense
             terms = tf.gather(weight, x.indices[:, 1]) * tf.cast(x.values, weight.dtype)[:, None]
             out = tf.math.unsorted_segment_sum(terms, x.indices[:, 0], x.dense_shape[0])

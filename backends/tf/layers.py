@@ -79,6 +79,7 @@ class PPRGATLayer(keras.layers.Layer):
         self.dropout = checks.number("dropout", dropout, 0, 1)
         self.negative_slope = checks.number("negative_slope", negative_slope, -1e3, 1e3)
         self.kernel = checks.choice("kernel", kernel, functional.KERNELS)
+        self.supports_jit = functional.suits_jit(kernel)
         self.concat, self.use_bias = bool(concat), bool(bias and use_bias)
         self.v2, self.prior = bool(v2), bool(prior and self.uses_ppr)
         self.activation = activations.get(activation)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import keras
 from keras import ops
 
-from backends.tf import functional
+from backends.tf import _compat, functional
 from backends.tf.layers import GATLayer, PPRGATLayer
 from backends.tf.neighbors import DTYPES, check_form
 from backends.tf.reporting import LossOverTargets
@@ -79,7 +79,7 @@ class Stage(keras.layers.Layer):
 
 
 @keras.saving.register_keras_serializable("pprgat")
-class PPRGAT(LossOverTargets, keras.Model):
+class PPRGAT(LossOverTargets, _compat.SavedForAnyGraph, keras.Model):
     """A node classifier that gives logits: dense layers, attention layers, then dense layers again.
 
     It takes ``(x, neighbors)``, or ``(x, neighbors, nodes)`` for the rows of some nodes only.
@@ -140,7 +140,7 @@ class PPRGAT(LossOverTargets, keras.Model):
         super().__init__(**options | {"autocast": False})  # the scores stay float32 under mixed precision
         self._arguments = arguments
         checks.choice("activation", activation, ("elu", "relu"))
-        checks.choice("kernel", kernel, functional.KERNELS)
+        self.supports_jit = functional.suits_jit(checks.choice("kernel", kernel, functional.KERNELS))
         self.hops = checks.integer("attention_layers", attention_layers, 0)
         count = checks.integer("dense_layers", dense_layers, 0) + self.hops
         count += checks.integer("output_layers", output_layers, 0)
@@ -216,17 +216,11 @@ class PPRGAT(LossOverTargets, keras.Model):
     def export(self, filepath: Any, format: str = "tf_saved_model", *arguments: Any, **options: Any) -> Any:
         """As ``keras.Model.export``. The default signature is ``(x, neighbors)`` with dense x, on any graph."""
         if self.built and len(arguments) < 2 and options.get("input_signature") is None:
-            options["input_signature"] = self._signature(keras.InputSpec)
+            options["input_signature"] = self.serving_signature(keras.InputSpec)
         return super().export(filepath, format, *arguments, **options)
 
-    @property
-    def _default_save_signature(self) -> Any:
-        """TensorFlow traces this at every export. Keras's own would make all inputs floats of a fixed size."""
-        import tensorflow as tf
-
-        return tf.function(lambda inputs: self(inputs), self._signature(tf.TensorSpec), autograph=False)
-
-    def _signature(self, spec: Any) -> list[Any]:
+    def serving_signature(self, spec: type) -> list[Any]:
+        """Dense features and one matrix, of any size, described with this class of specs."""
         x = spec(shape=(None, self.features), dtype=self.variable_dtype, name="x")
         return [(x, {key: spec(shape=(None,), dtype=dtype, name=key) for key, dtype in DTYPES.items()})]
 

@@ -1,58 +1,46 @@
 """The fused CPU kernels as differentiable TensorFlow functions, and where they may run."""
 
-import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.eager.record import could_possibly_record, should_record_backprop
-from tensorflow.python.saved_model.save_context import in_save_context
 
-from backends.tf import layouts
+from backends.tf import _compat, layouts
 from pprcore._helpers.sparse import CsrArrays
 from pprcore.kernels import fused as attention
 from pprcore.kernels.fused import AttentionInputs
 
 
-def in_xla() -> bool:
-    return not tf.executing_eagerly() and tf.__internal__.get_enclosing_xla_context() is not None
+def in_xla() -> bool | None:
+    return not tf.executing_eagerly() and _compat.in_xla()
 
 
-def obstacle(data: Any) -> str | None:
-    """Why a Python callback cannot be used here. The kernels give no gradient for `data`."""
-    if in_xla():
-        return "XLA cannot compile it"
-    if not tf.executing_eagerly() and _exporting():
-        return "a SavedModel cannot hold it"
-    if tf.distribute.has_strategy():
-        return "it does not run under tf.distribute"
-    if should_record_backprop([data]):
-        return "it gives no gradient for PPR scores or sparse features"
-    return None
+def obstacles(data: Any) -> dict[str, bool | None]:
+    """Each reason not to use a Python callback, and whether it holds here; None if TensorFlow does not say."""
+    return {
+        "XLA cannot compile it": in_xla(),
+        "a SavedModel cannot hold it": not tf.executing_eagerly() and _compat.is_exporting(),
+        "it does not run under tf.distribute": tf.distribute.has_strategy(),
+        "it gives no gradient for PPR scores or sparse features": _compat.is_watched(data),
+    }
 
 
-def only_predicts() -> bool:
-    """Whether this is an eager call, `predict` or `evaluate`, with no tape open.
+def is_safe_default(training: bool | None) -> bool:
+    """Whether this is a training step, or an eager call, `predict` or `evaluate` with no tape open.
 
-    A user's own ``tf.function`` may be saved after it was traced, which Keras's step functions never are.
+    Any other ``tf.function`` may be saved after it was traced, and any other tape may want second derivatives.
     """
-    in_keras_step = tf.executing_eagerly() or tf.compat.v1.get_default_graph().name.startswith("one_step_on_data")
-    return in_keras_step and not could_possibly_record()
+    taped = _compat.has_open_tape()
+    if taped is not False:
+        return bool(taped and training)
+    return tf.executing_eagerly() or _compat.is_keras_step(tf.compat.v1.get_default_graph().name)
 
 
 def on_cpu(tensor: Any) -> bool:
     """A graph's tensor has no device until it runs, and then goes to an accelerator if there is one."""
     placed = tf.DeviceSpec.from_string(tensor.device).device_type
     return placed == "CPU" if placed else all(d.device_type == "CPU" for d in tf.config.get_visible_devices())
-
-
-def _exporting() -> bool:
-    """Keras traces its endpoints before TensorFlow knows that it is saving, so look at who is calling."""
-    frame = inspect.currentframe()
-    while frame is not None and not frame.f_globals.get("__name__", "").startswith("keras.src.export."):
-        frame = frame.f_back
-    return frame is not None or in_save_context()
 
 
 def attend(

@@ -18,7 +18,8 @@ class LossOverTargets:
         self, x: Any = None, y: Any = None, y_pred: Any = None, sample_weight: Any = None, training: bool = True
     ) -> Any:
         # Keras has no public way to choose this metric, and does not restore a model that overrides `compile`.
-        if (tracker := getattr(self, "_loss_tracker", None)) is not None:
+        tracker = next((metric for metric in self.metrics if metric.name == "loss"), None)  # type: ignore[attr-defined]
+        if type(tracker) in (keras.metrics.Mean, _MeanOverTargets):
             tracker.__class__ = _MeanOverTargets
             vars(tracker)["targets"] = keras.ops.shape(keras.tree.flatten(y_pred)[0])[0]  # the step updates it next
         return super().compute_loss(x, y, y_pred, sample_weight, training)  # type: ignore[misc]

@@ -1,6 +1,7 @@
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from planted import planted
 from scipy.special import log_softmax
 
@@ -37,6 +38,19 @@ def test_the_reported_loss_is_the_mean_over_the_targets(tmp_path, make):
     model.compile(keras.optimizers.SGD(0.0), keras.losses.SparseCategoricalCrossentropy(from_logits=True))
     assert model.evaluate(data, verbose=0) == pytest.approx(expected, rel=1e-5)
     assert model.fit(data, verbose=0).history["loss"] == pytest.approx([expected], rel=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:.*jit_compile")
+@pytest.mark.parametrize("make", [ready_made, functional])
+@pytest.mark.parametrize("jit_compile", ["auto", True])
+def test_batches_of_changing_shapes_are_not_each_compiled_where_there_is_a_gpu(monkeypatch, make, jit_compile):
+    gpu = tf.config.PhysicalDevice("/physical_device:GPU:0", "GPU")
+    monkeypatch.setattr(tf.config, "list_physical_devices", lambda *kind: [gpu])
+    model, other = make(), keras.Sequential([keras.layers.Dense(1)])
+    for each in (model, other):
+        each.compile("adam", "mse", jit_compile=jit_compile)
+    assert other.jit_compile
+    assert not model.jit_compile
 
 
 def test_the_trainer_takes_a_batch_size():

@@ -122,7 +122,8 @@ def test_auto_predicts_natively_unless_a_tape_is_open(x, ppr, monkeypatch):
 
 def test_auto_calls_back_from_a_users_function_only_in_training(x, ppr):
     layer, neighbors = built(3), Neighbors.from_csr(ppr)
-    assert calls_back(tf.function(lambda: layer(x, neighbors, training=True)))
+    assert calls_back(tf.function(lambda: gradients(layer, x, neighbors)))
+    assert not calls_back(tf.function(lambda: layer(x, neighbors, training=True)))
     assert not calls_back(tf.function(lambda: layer(x, neighbors)))
     built_native = built(3, kernel="native")
     assert calls_back(tf.function(lambda: built_native(x, neighbors)))

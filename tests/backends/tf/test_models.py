@@ -13,10 +13,10 @@ from pprgat.training import recipe
 LOSS = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
 
 
-def functional():
+def functional(kernel="auto"):
     x, neighbors = keras.Input((5,)), Neighbors.inputs()
-    hidden = PPRGATLayer(4, heads=2, dropout=0.1, activation="elu")(x, neighbors)
-    return keras.Model((x, neighbors), PPRGATLayer(2, v2=True)(hidden, neighbors))
+    hidden = PPRGATLayer(4, heads=2, dropout=0.1, activation="elu", kernel=kernel)(x, neighbors)
+    return keras.Model((x, neighbors), PPRGATLayer(2, v2=True, kernel=kernel)(hidden, neighbors))
 
 
 class Subclassed(keras.Model):
@@ -28,10 +28,13 @@ class Subclassed(keras.Model):
         return self.attention(*inputs)
 
 
-@pytest.mark.parametrize(("make", "xla"), [(functional, False), (functional, True), (Subclassed, False)])
+@pytest.mark.parametrize(
+    ("make", "xla"), [(functional, False), (lambda: functional("portable"), True), (Subclassed, False)]
+)
 def test_three_nodes_and_then_five(x, make, xla):
     model = make()
     model.compile("adam", LOSS, jit_compile=xla)
+    assert model.jit_compile == xla
     for nodes in (3, 5):
         ppr, labels = ppr_neighbors(sp.eye_array(nodes, k=1)), np.arange(nodes) % 2
         assert np.isfinite(model.fit(GraphDataset(x[:nodes], ppr, labels), verbose=0).history["loss"]).all()
