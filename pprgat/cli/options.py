@@ -45,7 +45,8 @@ NODE_OPTIONS = {
     "fill_missing": _reading(bool, "Go on where a node has no row of features.", "--fill-missing"),
 }
 TRAINING_OPTIONS = {
-    "label_column": _reading(list[str], "The column of the labels; repeat it for columns of 0 and 1."),
+    "task": _reading(str, "'classification' or 'regression'. By default, fractional labels mean regression."),
+    "label_column": _reading(list[str], "The column of the labels; repeat it for several targets or 0/1 columns."),
     "multi_label": _reading(bool, "A node may have several labels.", "--multi-label"),
     "unlabelled": _reading(list[str], "A value that means no label; repeatable."),
     "ignore_column": _reading(list[str], "A column that is no feature; repeatable."),

@@ -9,8 +9,9 @@ import polars as pl
 from pprcore import Graph
 from pprcore._helpers.sparse import row_of_entries
 from pprgat.reading.features import FeatureValues
-from pprgat.reading.options import Options
+from pprgat.reading.options import Options, TaskName
 from pprgat.reading.schema import Schema
+from pprgat.reading.sources import listed
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +25,7 @@ class GraphData:
     features: FeatureValues | None = None
     schema: Schema | None = None
     #: Indices into `classes` (nodes,), or 0 and 1 (nodes, classes); -1 where a node has no label.
+    #: For regression, float64 of shape (nodes,) or (nodes, targets); NaN where a value is not known.
     labels: np.ndarray | None = None
     classes: list[str] | None = None
     #: For each node 0 (train), 1 (validation), 2 (test) or -1 (none of them).
@@ -34,6 +36,10 @@ class GraphData:
     files: dict[str, Path] = field(default_factory=dict)
     #: Which columns held the edges' ends and weights, in words.
     edge_columns: str = ""
+    #: None without labels.
+    task: TaskName | None = None
+    #: For regression, the names of the columns of `labels`; `classes` is then None.
+    targets: list[str] | None = None
 
     def __str__(self) -> str:
         edges = self.graph.num_edges
@@ -53,6 +59,9 @@ class GraphData:
             labelled = np.count_nonzero(self.labels.reshape(len(self.ids), -1)[:, 0] >= 0)
             kind = "classes" if self.labels.ndim == 1 else "classes (multi-label)"
             parts.append(f"{len(self.classes):,} {kind} on {labelled:,} labelled nodes")
+        if self.labels is not None and self.targets is not None:
+            labelled = np.count_nonzero(~np.isnan(self.labels.reshape(len(self.ids), -1)).all(axis=1))
+            parts.append(f"regression of {listed(self.targets)} on {labelled:,} labelled nodes")
         if self.split is not None:
             parts.append(
                 "split into {1:,} train, {2:,} val and {3:,} test".format(*np.bincount(self.split + 1, minlength=4))

@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection
 from functools import partial
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -22,7 +22,7 @@ from pprgat.reading.sources import Source, all_of, listed
 from pprgat.reading.tables import Table
 from pprgat.reading.values import type_of, typed
 
-FeatureValues = pl.DataFrame | np.ndarray | sp.csr_array
+FeatureValues: TypeAlias = pl.DataFrame | np.ndarray | sp.csr_array
 
 
 class Features(NamedTuple):

@@ -67,8 +67,12 @@ def read_frame(source: Source) -> Table:
     return from_columns(source, columns + levels, tuple(level.name for level in levels))
 
 
-def to_series(name: str, values: list[Any]) -> pl.Series:
-    """Python's objects as a column. Of mixed types, they become text."""
+def to_series(name: str, values: list[Any] | np.ndarray) -> pl.Series:
+    """An array or Python's objects as a column. Of mixed types, they become text. What is masked is missing."""
+    if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
+        return pl.Series(name, np.ma.getdata(values)).scatter(np.flatnonzero(np.ma.getmaskarray(values)), None)
+    if isinstance(values, np.ndarray):
+        values = np.ma.array(values.astype(str) if values.dtype.kind == "S" else values).tolist()
     values = [value.tolist() if isinstance(value, np.ndarray | np.generic) else value for value in values]
     values = [list(value) if isinstance(value, Set | tuple) else value for value in values]
     types = set(map(type, values)) - {type(None)}

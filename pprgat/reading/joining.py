@@ -84,7 +84,8 @@ def read_graph(
     named = [ids for ids in (table and table.ids, known and known.ids, part_ids) if ids is not None]
     numbering = _Numbering(origin, read, named, options.first_id)
     ids = edge_ids = numbering.edge_ids()
-    values = codes = node_parts = None
+    values: FeatureValues | None = None
+    codes = node_parts = None
     if table is not None:
         feature_ids = numbering.row_ids(sources["features"], table.ids, table.values.shape[0], edge_ids)
         ids = ids if ids.equals(feature_ids) and not read.is_matrix else in_order([ids, feature_ids])
@@ -92,10 +93,11 @@ def read_graph(
             advice = hint(edge_ids[0], feature_ids) or "; see --id-column"
             raise ValueError(f"{sources['features']} shares no id with {origin}, such as {edge_ids[0]!r}{advice}")
     if known is not None:
-        label_ids = numbering.row_ids(sources["labels"], known.ids, len(known.codes), edge_ids)
+        label_ids = numbering.row_ids(sources["labels"], known.ids, len(known.values), edge_ids)
         ids = _with_labelled(sources["labels"], label_ids, ids, may_add=table is None or options.fill_missing)
-        codes = np.full((len(ids), *known.codes.shape[1:]), -1, known.codes.dtype)
-        codes[positions(label_ids, ids)] = known.codes
+        blank = np.nan if known.task == "regression" else -1
+        codes = np.full((len(ids), *known.values.shape[1:]), blank, known.values.dtype)
+        codes[positions(label_ids, ids)] = known.values
     if table is not None:
         values = _in_node_order(sources["features"], table.values, feature_ids, ids)
         if schema is None and codes is not None and isinstance(values, pl.DataFrame):
@@ -116,8 +118,14 @@ def read_graph(
     graph = to_graph(origin, ends, read.weights, len(ids), directed and read.directed is not False)
     options = replace(options, directed=directed, bipartite=bool(read.kinds), first_id=numbering.first)
     files = {role: source.value for role, source in sources.items() if source.format is not None}
-    schema, classes = schema if table else None, known.classes if known else None
-    return GraphData(ids, graph, directed, values, schema, codes, classes, node_parts, options, files, read.columns)
+    data = GraphData(
+        ids, graph, directed, values, table and schema, codes, None, node_parts, options, files, read.columns
+    )
+    if known is None:
+        return data
+    if known.task == "regression":
+        return replace(data, task=known.task, targets=known.names)
+    return replace(data, task=known.task, classes=known.names)
 
 
 def _read_rows(

@@ -1,7 +1,7 @@
 """Labels."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -15,21 +15,23 @@ from pprgat.reading.formats import read_table
 from pprgat.reading.frames import from_columns, to_series
 from pprgat.reading.ids import look_alikes, loosely, numbered, positions
 from pprgat.reading.nodes import Nodes
+from pprgat.reading.options import TaskName
 from pprgat.reading.sources import Source, all_of, listed
 from pprgat.reading.tables import Table
-from pprgat.reading.values import NO_VALUE, typed
+from pprgat.reading.targets import DOUBTFUL, read_targets, task_of
+from pprgat.reading.values import typed
 
-#: What may be a class, or stand for no label.
-DOUBTFUL = {*NO_VALUE, "unknown", "unlabeled", "unlabelled", "missing", "undefined", "tbd", "-1", "-99", "-100", "-999"}
 WHOLE = r"-?\d+([.,]0+)?"
 
 
 class Labels(NamedTuple):
-    #: Class indices (rows,) or 0 and 1 (rows, labels); -1 where there is no label.
-    codes: np.ndarray
-    classes: list[str]
+    #: As in `GraphData`, but in the order of the input's rows.
+    values: np.ndarray
+    #: Those of the classes or of the targets.
+    names: list[str]
     #: None where the rows are numbered once the other files are known.
     ids: pl.Series | None
+    task: TaskName = "classification"
     #: The columns that hold the labels, and whether those are names rather than numbers.
     columns: Sequence[str] = ()
     named: bool = False
@@ -41,23 +43,42 @@ def read_labels(source: Source, nodes: Nodes) -> Labels:
     options = source.options
     table = read_table(source, nodes.ids, ragged=options.multi_label)
     id_column = nodes.id_column(table)
-    columns = [table.column(name, "--label-column") for name in options.label_column] or _label_columns(
-        table, id_column
-    )
+    columns = [table.column(name, "--label-column") for name in options.label_column]
+    columns = columns or _label_columns(table, id_column)
     if id_column in columns:
         source.fail(f"column {id_column!r} cannot hold both ids and labels; see --id-column")
-    if len(columns) > 1 and (not options.multi_label or _are_flags(table, columns)):
-        ids, *flags = all_of(
-            [partial(nodes.ids_of, table, id_column), *(partial(_flags, table, name) for name in columns)]
-        )
-        labels = Labels(_from_flags(table, pl.DataFrame(flags).to_numpy()), columns, ids)
-    else:
-        is_list = isinstance(table.cells[columns[0]].dtype, pl.List | pl.Array)
-        cells = table.cells[columns[0]].cast(pl.List(pl.String)) if is_list else table.texts(columns[0])
-        if len(columns) > 1:
-            cells = pl.select(pl.concat_list(map(table.texts, columns))).to_series()
-        labels = _from_names(table, nodes.ids_of(table, id_column, distinct=False), cells)
+    labels = _from_columns(table, columns, task_of(table, columns), partial(nodes.ids_of, table, id_column))
     return labels._replace(columns=columns, named=table.named)
+
+
+def _from_array(source: Source) -> Labels:
+    array = arrays.read_array(source, "labels")
+    array = array.toarray() if sp.issparse(array) else array
+    if array.ndim not in (1, 2) or array.dtype.kind not in "biufUSO" or not array.size:
+        source.fail(f"labels must have shape (nodes,) or (nodes, classes), not {array.dtype} {array.shape}")
+    columns = enumerate(array.reshape(len(array), -1).T)
+    table = from_columns(source, [to_series(str(at), column) for at, column in columns])
+    titles = arrays.stored(source, "class_names", pickled_is_absent=True)
+    task = task_of(table, table.columns) if titles is None else source.options.task or "classification"
+    labels = _from_columns(table, table.columns, task, lambda distinct: arrays.stored_ids(source, len(array)))
+    if titles is not None and all(name.isdecimal() and int(name) < len(titles) for name in labels.names):
+        return labels._replace(names=[str(titles[int(name)]) for name in labels.names])
+    return labels
+
+
+def _from_columns(table: Table, columns: list[str], task: TaskName, ids: Callable[[bool], pl.Series | None]) -> Labels:
+    """`ids` is told whether each node may have only one row."""
+    if task == "regression":
+        values, nodes = all_of([partial(read_targets, table, columns), partial(ids, True)])
+        return Labels(values, columns, nodes, task)
+    if len(columns) > 1 and (not table.source.options.multi_label or _are_flags(table, columns)):
+        values, nodes = all_of([partial(_from_flags, table, columns), partial(ids, True)])
+        return Labels(values, columns, nodes)
+    if len(columns) > 1:
+        return _from_names(table, ids(False), pl.select(pl.concat_list(map(table.texts, columns))).to_series())
+    cells = table.cells[columns[0]]
+    is_list = isinstance(cells.dtype, pl.List | pl.Array)
+    return _from_names(table, ids(False), cells.cast(pl.List(pl.String)) if is_list else table.texts(columns[0]))
 
 
 def _label_columns(table: Table, id_column: str | None) -> list[str]:
@@ -68,7 +89,8 @@ def _label_columns(table: Table, id_column: str | None) -> list[str]:
     usual = [column for column in others if names.plain(column) in names.LABELS]
     if len(usual := [column for column in usual if names.plain(column) == "label"] or usual) == 1:
         return usual
-    if len(others) == 1 or _are_flags(table, others) or (table.source.options.multi_label and not table.named):
+    takes_all = table.source.options.task == "regression" or (table.source.options.multi_label and not table.named)
+    if len(others) == 1 or takes_all or _are_flags(table, others):
         return others
     cells = [table.cells[column] for column in others]
     if table.named:
@@ -91,12 +113,10 @@ def _are_flags(table: Table, columns: list[str]) -> bool:
     return all(table.texts(column).str.contains(r"(?i)^([01](\.0*)?|true|false)$").all() for column in columns)
 
 
-def _flags(table: Table, column: str) -> pl.Series:
-    return typed(table, column, "number", "; several label columns must hold 0 and 1").cast(pl.Float32)
-
-
-def _from_flags(table: Table, flags: np.ndarray) -> np.ndarray:
+def _from_flags(table: Table, columns: list[str]) -> np.ndarray:
     """One column of 0 and 1 per label. With exactly one 1 in each row, they are classes."""
+    numbers = all_of(partial(typed, table, name, "number", "; several label columns hold 0 and 1") for name in columns)
+    flags = pl.DataFrame(numbers).cast(pl.Float32).to_numpy()
     known = ~(np.isnan(flags) | (flags == -1)).all(axis=1)
     faulty = known & ~np.isin(flags, (0, 1)).all(axis=1)
     table.refuse(pl.Series(faulty), lambda row: "with several label columns, each must hold 0 or 1, or all be empty")
@@ -193,27 +213,3 @@ def _check_spellings(table: Table, rows: pl.DataFrame, classes: pl.Series) -> No
             partial(table.fail, row, f"the class {name!r} differs from {earlier!r} in spelling only. Write them alike")
             for row, name, earlier in first.filter(pl.col("name") != pl.col("earlier"))["row", "name", "earlier"].rows()
         )
-
-
-def _from_array(source: Source) -> Labels:
-    array = arrays.read_array(source, "labels")
-    array = array.toarray() if sp.issparse(array) else array
-    if array.ndim not in (1, 2) or array.dtype.kind not in ("biufUSO" if array.size == len(array) else "biuf"):
-        source.fail(f"labels must have shape (nodes,) or (nodes, classes), not {array.dtype} {array.shape}")
-    if array.size > len(array):
-        flags = np.ma.filled(array.astype(np.float32), np.nan)
-        codes = _from_flags(from_columns(source, [pl.Series(flags[:, 0])]), flags)
-        labels = Labels(codes, numbered(array.shape[1]).to_list(), None)
-    else:
-        values = np.ma.getdata(array).ravel()
-        column = (
-            to_series("", values.tolist())
-            if values.dtype == object
-            else pl.Series(values.astype(str) if values.dtype.kind == "S" else values)
-        )
-        table = from_columns(source, [column.alias("labels").set(pl.Series(np.ma.getmaskarray(array).ravel()), None)])
-        labels = _from_names(table, None, table.texts("labels"))
-    titles = arrays.stored(source, "class_names", pickled_is_absent=True)
-    if titles is not None and all(name.isdecimal() and int(name) < len(titles) for name in labels.classes):
-        labels = labels._replace(classes=[str(titles[int(name)]) for name in labels.classes])
-    return labels._replace(ids=arrays.stored_ids(source, len(array)))

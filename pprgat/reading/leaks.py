@@ -12,6 +12,8 @@ from pprgat.reading.sources import Source, listed
 FEWEST_ROWS = 10
 #: A copy may differ in one row, or in this share of the nodes outside the largest class.
 MOST_DIFFERENCES = 0.05
+LEAST_CORRELATION = 0.999
+MOST_ROWS = 100_000
 
 
 def is_identifier(values: pl.Series) -> bool:
@@ -31,46 +33,43 @@ def is_identifier(values: pl.Series) -> bool:
     return is_named or np.ptp(values.cast(pl.Float64).to_numpy()) == len(values) - 1
 
 
-def without_copies(source: Source, frame: pl.DataFrame, codes: np.ndarray, kept: Collection[str]) -> pl.DataFrame:
-    """Leave out each column whose values match the classes one to one, in all rows or nearly all."""
-    rows = np.flatnonzero(codes.reshape(len(codes), -1)[:, 0] >= 0)
+def without_copies(source: Source, frame: pl.DataFrame, labels: np.ndarray, kept: Collection[str]) -> pl.DataFrame:
+    """Leave out each column that repeats the classes or a target under any names or units, in nearly all rows."""
+    table, is_measured = labels.reshape(len(labels), -1), labels.dtype.kind == "f"
+    rows = np.flatnonzero(~np.isnan(table).all(axis=1) if is_measured else table[:, 0] >= 0)
+    if len(rows) > MOST_ROWS:
+        rows = np.random.default_rng(0).choice(rows, MOST_ROWS, replace=False)
     # With several labels, a column may repeat their combination.
-    classes = codes[rows] if codes.ndim == 1 else np.unique(codes[rows], axis=0, return_inverse=True)[1].ravel()
-    copies = []
-    for column in frame:
-        if column.name in kept or column.dtype.is_nested():
-            continue
-        if not (
-            _matches(column[rows[:: len(rows) // 2000 + 1]], classes[:: len(rows) // 2000 + 1], 4)
-            and _matches(column[rows], classes, 1)
-        ):
-            continue
-        # An honest yes-or-no feature can separate two classes.
-        if (
-            classes.max() == 1
-            and column.dtype != pl.String
-            and not any(word in names.plain(column.name) for word in names.LABELS)
-        ):
-            source.note(
-                f"column {column.name!r} alone tells the classes apart. If it is the label, pass --ignore-column"
-            )
-        else:
-            copies.append(column.name)
+    answers = table[rows].T if is_measured else [np.unique(table[rows], axis=0, return_inverse=True)[1].ravel()]
+    is_copy = _rises_with if is_measured else _matches
+    columns = [column[rows] for column in frame if column.name not in kept and not column.dtype.is_nested()]
+    copies = [column.name for column in columns if any(is_copy(column, answer) for answer in answers)]
     if len(copies) == frame.width:
-        raise ValueError(f"{source} only repeats the labels, in {listed(copies)}. Leave out --features")
+        raise ValueError(f"{source} only repeats the labels, in {listed(copies)}. Leave it out, or pass --keep-column")
     if copies:
         source.note(f"columns {listed(copies)} repeat the labels, and are not features; see --keep-column")
     return pl.DataFrame([column for column in frame if column.name not in copies])
 
 
-def _matches(values: pl.Series, classes: np.ndarray, slack: int) -> bool:
+def _matches(values: pl.Series, classes: np.ndarray) -> bool:
     """Whether pairing each class with its commonest value explains the rows that have a value."""
-    classes, ranks = classes[values.is_not_null().to_numpy()], values.drop_nulls().rank("dense").to_numpy()
-    sizes = np.bincount(classes)
-    outside = len(classes) - sizes.max(initial=0)
-    if outside < FEWEST_ROWS or 2 * np.count_nonzero(sizes) > len(classes):
-        return slack > 1  # a sample may hold too few of a rare class
-    pairs, counts = np.unique(ranks.astype(np.int64) * len(sizes) + classes, return_counts=True)
-    order = np.argsort(-counts, kind="stable")
-    best = [order[np.unique(side[order], return_index=True)[1]] for side in np.divmod(pairs, len(sizes))]
-    return len(classes) - counts[np.intersect1d(*best)].sum() <= slack * max(1, MOST_DIFFERENCES * outside)
+    pairs = pl.DataFrame({"value": values, "class": classes}).drop_nulls()
+    sizes = pairs["class"].unique_counts().to_numpy()
+    outside = len(pairs) - sizes.max(initial=0)
+    if outside < FEWEST_ROWS or 2 * len(sizes) > len(pairs):
+        return False
+    counts = pairs.group_by("value", "class").len().sort("len", "value", "class", descending=True)
+    best = counts.filter(pl.col("value").is_first_distinct(), pl.col("class").is_first_distinct())
+    return len(pairs) - best["len"].sum() <= max(1, MOST_DIFFERENCES * outside)
+
+
+def _rises_with(values: pl.Series, target: np.ndarray) -> bool:
+    """Whether they put the rows in the same order, or in the reverse one, but for the few that fit worst."""
+    pairs = pl.DataFrame({"value": values, "target": target}, nan_to_null=True).drop_nulls()
+    outside = len(pairs) - pairs["target"].unique_counts().to_numpy().max(initial=0)
+    if outside < FEWEST_ROWS:
+        return False
+    ranks = pairs.select(pl.all().rank() - (pl.len() + 1) / 2).to_numpy().T
+    misfits = abs(ranks[0] * np.sign(ranks[0] @ ranks[1]) - ranks[1])
+    fitting = ranks[:, np.argsort(misfits)[: -max(1, int(MOST_DIFFERENCES * outside))]]
+    return fitting.std(axis=1).all() and abs(np.corrcoef(fitting)[0, 1]) > LEAST_CORRELATION

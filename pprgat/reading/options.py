@@ -1,9 +1,13 @@
 """What a user can say about the files."""
 
 from dataclasses import dataclass
+from typing import Literal, get_args
+
+from pprcore._helpers import checks
 
 #: A column's name, or its number counting from 1.
 Column = str | int
+TaskName = Literal["classification", "regression"]
 
 
 @dataclass(frozen=True)
@@ -35,8 +39,11 @@ class Options:
     text_column: tuple[Column, ...] = ()
     keep_column: tuple[Column, ...] = ()
     split_index: int = 0
+    task: TaskName | None = None
 
     def __post_init__(self) -> None:
+        if self.task is not None:
+            checks.choice("--task", self.task, ["classification"] if self.multi_label else get_args(TaskName))
         for name in ("ignore_column", "label_column", "unlabelled", "text_column", "keep_column"):
             values = getattr(self, name)
             object.__setattr__(self, name, tuple(map(str, [values] if isinstance(values, str | int) else values)))

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any, NoReturn, Self, TypeVar
+from typing import Any, NoReturn, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -19,7 +19,6 @@ from pprgat.reading.options import Options
 
 #: Takes what the user should know about how a file was read.
 Note = Callable[[str], None]
-Result = TypeVar("Result")
 
 OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 MOST_PROBLEMS = 20
@@ -35,7 +34,7 @@ def listed(values: Collection[Any], most: int = 8) -> str:
     return shown + (f" and {len(values) - most:,} more" if len(values) > most else "")
 
 
-def all_of(steps: Iterable[Callable[[], Result]]) -> list[Result]:
+def all_of(steps: Iterable[Callable[[], Any]]) -> list[Any]:
     """Run every step even if some fail, so that one error lists all the problems."""
     results, problems = [], []
     for step in steps:
