@@ -9,3 +9,11 @@ def power_law_edges(nodes: int, edges_per_node: int = 5) -> NDArray[np.int64]:
     random = np.random.default_rng(0)
     ranks = (nodes * random.random((edges_per_node * nodes, 2)) ** 2).astype(np.int64)
     return random.permutation(nodes)[ranks]
+
+
+def planted_edges(nodes: int, degree: int, classes: int = 4) -> NDArray[np.int64]:
+    """(edges, 2), for about that mean degree. A third are drawn within a class, and nodes are numbered by class."""
+    random, size = np.random.default_rng(0), nodes // classes
+    first, second = random.integers(size * classes, size=(2, int(0.52 * degree * nodes)))
+    within = random.random(len(first)) < 1 / 3
+    return np.column_stack([first, np.where(within, first // size * size + second % size, second)])

@@ -6,10 +6,8 @@ from pkgutil import extend_path
 __path__ = extend_path(__path__, __name__)
 
 from pprcore.graph import Graph
-from pprcore.neighbors import ppr_neighbors
-from pprcore.neighbors.lazy import LazyNeighbors
-from pprcore.ppr.exact import exact_ppr
-from pprcore.ppr.topk import approx_ppr_topk
+from pprcore.neighbors import LazyNeighbors, ppr_neighbors
+from pprcore.ppr import approx_ppr_topk, exact_ppr
 from pprcore.store import open_ppr
 
 __all__ = ["Graph", "LazyNeighbors", "approx_ppr_topk", "exact_ppr", "open_ppr", "ppr_neighbors"]

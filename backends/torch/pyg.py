@@ -20,6 +20,7 @@ from pprcore import ppr_neighbors
 from pprcore._helpers import checks
 from pprcore._helpers.sparse import csr_from_arrays, row_of_entries
 from pprcore.neighbors.grouping import group_by_row
+from pprcore.ppr import Eps
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data
@@ -53,7 +54,7 @@ class AddPPR:
 
     mode: str = "topk"
     alpha: float = 0.25
-    eps: float = 1e-4
+    eps: Eps = "auto"
     k: int | None = 32
     normalization: str = "sym"
     weight: str | None = "edge_weight"

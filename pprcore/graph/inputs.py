@@ -20,14 +20,14 @@ WEIGHT_SPAN = 1e-300
 HUGE_WEIGHT = 1e200  # parallel edges beyond it could add up to infinity
 
 
-class Arrays(NamedTuple):
+class GraphArrays(NamedTuple):
     indptr: NDArray[np.int64]
     indices: NDArray[np.int32]
     #: Relative to the largest weight; None when all weights are equal.
     weights: NDArray[np.float64] | None
 
 
-def canonical_arrays(graph: Any, weights: Any, num_nodes: int | None, workers: int) -> Arrays:
+def canonical_arrays(graph: Any, weights: Any, num_nodes: int | None, workers: int) -> GraphArrays:
     networkx = sys.modules.get("networkx")  # not a dependency: whoever holds such a graph has imported it
     if networkx and isinstance(graph, networkx.Graph):
         graph = _from_networkx(graph)
@@ -89,13 +89,13 @@ def _edge_weights(weights: Any, edges: int) -> NDArray[Any] | None:
 
 def _from_edges(
     sources: NDArray[Any], targets: NDArray[Any], weights: NDArray[Any] | None, num_nodes: int | None, workers: int
-) -> Arrays:
+) -> GraphArrays:
     """Take the quickest of three ways: a copy for sorted edges, one sort for equal weights, or SciPy."""
     if num_nodes is not None:
         check_node_count("num_nodes", num_nodes)
     low, high = _extremes(weights)
     if _are_plain(low, high) and (rows := _copy_sorted(sources, targets, num_nodes, workers)):
-        return Arrays(*rows, _relative(weights, low, high))
+        return GraphArrays(*rows, _relative(weights, low, high))
 
     if num_nodes is None:
         num_nodes = max(int(sources.max()), int(targets.max()), -1) + 1 if len(sources) else 0
@@ -137,7 +137,7 @@ def _copy_sorted(
     return indptr, indices
 
 
-def _sort_unweighted(sources: NDArray[Any], targets: NDArray[Any], num_nodes: int, workers: int) -> Arrays:
+def _sort_unweighted(sources: NDArray[Any], targets: NDArray[Any], num_nodes: int, workers: int) -> GraphArrays:
     """Sort checked edges as 64-bit numbers, which NumPy vectorises."""
     pairs = np.empty((len(sources), 2), "<i4")
     pairs[:, 0], pairs[:, 1] = targets, sources
@@ -152,20 +152,22 @@ def _sort_unweighted(sources: NDArray[Any], targets: NDArray[Any], num_nodes: in
         np.add.at(counts, repeats - np.arange(1, len(repeats) + 1), 1.0)
     rows = _copy_sorted(pairs[:, 1], pairs[:, 0], num_nodes, workers)
     assert rows is not None
-    return Arrays(*rows, _relative(counts, *_extremes(counts)))
+    return GraphArrays(*rows, _relative(counts, *_extremes(counts)))
 
 
-def _from_compressed(matrix: Any) -> Arrays:
+def _from_compressed(matrix: Any) -> GraphArrays:
     low, high = _extremes(matrix.data)
     if not (_are_plain(low, high) and is_canonical(matrix.indptr, matrix.indices)):
         return _merge(matrix)
     if matrix.format == "csc":
         values = np.ones(matrix.nnz, bool) if low == high else matrix.data.astype(np.float64, copy=False)
         matrix = sp.csc_array((values, matrix.indices, matrix.indptr), shape=matrix.shape).tocsr()
-    return Arrays(_kept(matrix.indptr, np.int64), _kept(matrix.indices, np.int32), _relative(matrix.data, low, high))
+    return GraphArrays(
+        _kept(matrix.indptr, np.int64), _kept(matrix.indices, np.int32), _relative(matrix.data, low, high)
+    )
 
 
-def _merge(matrix: Any) -> Arrays:
+def _merge(matrix: Any) -> GraphArrays:
     """Check the weights of a COO, CSR or CSC matrix, add up its parallel edges and drop its zeros."""
     weights = matrix.data.astype(np.float64)  # before any sum: small integers would overflow
     low, high = _extremes(weights)
@@ -186,7 +188,7 @@ def _merge(matrix: Any) -> Arrays:
     if low < high * WEIGHT_SPAN:
         raise ValueError("graph's weights span more than 300 orders of magnitude")
     indices = result.indices.astype(np.int32, copy=False)
-    return Arrays(result.indptr.astype(np.int64), indices, _relative(result.data, low, high))
+    return GraphArrays(result.indptr.astype(np.int64), indices, _relative(result.data, low, high))
 
 
 def _extremes(weights: NDArray[Any] | None) -> tuple[float, float]:

@@ -52,3 +52,40 @@ def longest_row(const int64_t[::1] indptr):
         for i in range(1, indptr.shape[0]):
             longest = max(longest, indptr[i] - indptr[i - 1])
     return longest
+
+
+def is_symmetric(const int64_t[::1] indptr, const int32_t[::1] indices):
+    """Whether every edge has its reverse. Going through the rows in order meets each row's reverses in order."""
+    cdef int64_t[::1] met = np.array(indptr)
+    cdef int64_t node, edge, other
+    cdef bint symmetric = True
+    with nogil:
+        for node in range(indptr.shape[0] - 1):
+            for edge in range(met[node], indptr[node + 1]):
+                other = indices[edge]
+                symmetric &= other >= node and met[other] < indptr[other + 1] and indices[met[other]] == node
+                met[other] += 1
+            if not symmetric:
+                break
+    return symmetric
+
+
+def walk_step(
+    const int64_t[::1] indptr, const int32_t[::1] indices, const double[::1] weights, const double[::1] out_weights,
+    const double[::1] held, float[::1] flows,
+):
+    """What each node holds after all have split `held` among their out-edges. `flows`, if given, gets each part."""
+    received_array = np.zeros(held.shape[0])
+    cdef double[::1] received = received_array
+    cdef int64_t node, edge
+    cdef double flow
+    with nogil:
+        for node in range(held.shape[0]):
+            flow = held[node] / max(indptr[node + 1] - indptr[node], 1)
+            for edge in range(indptr[node], indptr[node + 1]):
+                if weights is not None:
+                    flow = weights[edge] / out_weights[node] * held[node]
+                if flows is not None:
+                    flows[edge] = flow
+                received[indices[edge]] += flow
+    return received_array

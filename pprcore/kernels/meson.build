@@ -20,8 +20,8 @@ if host_machine.cpu_family() == 'x86_64'
 endif
 
 # The push must give the same bits on every machine, so it may not contract. Its loops run out of
-# registers when they are inlined into one function.
-kernels = {'push': ['-ffp-contract=off', '-fno-inline'], 'attention': ['-ffp-contract=fast']}
+# registers when they are inlined into one function, and those with conditions vectorise only if nothing traps.
+kernels = {'push': ['-ffp-contract=off', '-fno-inline', '-fno-trapping-math'], 'attention': ['-ffp-contract=fast']}
 
 foreach kernel, kernel_flags : kernels
   foreach instruction_set, flags : instruction_sets

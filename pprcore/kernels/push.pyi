@@ -1,10 +1,13 @@
 # Every build of push.pyx. The docstrings are there.
 
 from collections.abc import Callable
+from typing import final
 
 import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import disjoint_base
+
+from pprcore.graph.incoming import Incoming
 
 def instruction_sets() -> list[str]: ...
 
@@ -34,7 +37,21 @@ class Pusher:
         scores: NDArray[np.float32],
         poll: Callable[[], object],
         places: NDArray[np.int64] | None = None,
+        seeds: tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float64]] | None = None,
     ) -> tuple[int, int]: ...
+
+@final
+class Settler(Pusher):
+    def __init__(
+        self,
+        indptr: NDArray[np.int64],
+        indices: NDArray[np.int32],
+        weights: NDArray[np.float64] | None,
+        out_weights: NDArray[np.float64] | None,
+        alpha: float,
+        eps: float,
+        incoming: Incoming,
+    ) -> None: ...
 
 def walk_order(
     indptr: NDArray[np.int64], indices: NDArray[np.int32], sources: NDArray[np.int32]
@@ -50,3 +67,12 @@ def copy_sorted_edges(
 ) -> int: ...
 def close_empty_rows(indptr: NDArray[np.int64]) -> None: ...
 def longest_row(indptr: NDArray[np.int64]) -> int: ...
+def is_symmetric(indptr: NDArray[np.int64], indices: NDArray[np.int32]) -> bool: ...
+def walk_step(
+    indptr: NDArray[np.int64],
+    indices: NDArray[np.int32],
+    weights: NDArray[np.float64] | None,
+    out_weights: NDArray[np.float64] | None,
+    held: NDArray[np.float64],
+    flows: NDArray[np.float32] | None,
+) -> NDArray[np.float64]: ...

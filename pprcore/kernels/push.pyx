@@ -4,7 +4,10 @@ Probability mass is a fixed-point integer, of 64 bits or, where the caller finds
 Sums are then exact, rounding only ever loses mass, and every machine gets the same bits.
 """
 
-from libc.stdint cimport INT32_MAX, UINT64_MAX, int32_t, int64_t, uint32_t, uint64_t
+cimport cython
+from libc.float cimport FLT_MIN
+from libc.math cimport fabs, fabsf
+from libc.stdint cimport INT32_MAX, UINT64_MAX, int32_t, int64_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport free, realloc
 from libc.string cimport memcpy, memmove, memset
 from simd cimport LANES, has_avx2, has_avx512, iless, isplat, ivec, prefetch
@@ -32,9 +35,10 @@ def instruction_sets():
     return ["avx512"] * has_avx512() + ["avx2"] * has_avx2() + ["baseline"]
 
 
-cdef int64_t twin_row(Walk* walk, int64_t shared, int64_t k, int32_t source, float own) noexcept nogil:
-    """Put one twin's row into `queue` (nodes) and `targets` (keys), from the first `shared` of `touched` and `keys`."""
-    cdef const int32_t* shared_nodes = walk.touched
+cdef int64_t twin_row(
+    Walk* walk, const int32_t* shared_nodes, int64_t shared, int64_t k, int32_t source, float own
+) noexcept nogil:
+    """Put one twin's row into `queue` (nodes) and `targets` (keys), from the `shared` nodes and their `keys`."""
     cdef const int32_t* shared_keys = walk.keys
     cdef int32_t* nodes = walk.queue
     cdef int32_t* keys = walk.targets
@@ -71,14 +75,33 @@ cdef class Pusher:
     cdef object arrays
     cdef bint compact
     cdef readonly double alpha, eps
+    cdef int64_t chosen  # the length of the last walk's row
+
+    # During `rows`, if sources number the rows of a matrix of seed sets.
+    cdef const int64_t[::1] seed_indptr
+    cdef const int32_t[::1] seed_nodes
+    cdef const double[::1] seed_shares
 
     def __init__(
         self, const int64_t[::1] indptr, const int32_t[::1] indices, const double[::1] weights,
         const double[::1] out_weights, double alpha, double eps, bint compact,
     ):
         cdef Walk* walk = &self.walk
+        self.compact = compact
+        walk.whole = even(alpha * 2.0**30) if compact else even(2.0**61)
+        walk.unit = 2.0**-30 if compact else alpha / walk.whole
+        walk.threshold = even(eps * walk.whole)
+        walk.degree_cap = walk.whole // walk.threshold + 1
+        self.prepare(indptr, indices, weights, out_weights, alpha, eps)
+
+    cdef prepare(
+        self, const int64_t[::1] indptr, const int32_t[::1] indices, const double[::1] weights,
+        const double[::1] out_weights, double alpha, double eps,
+    ):
+        cdef Walk* walk = &self.walk
         cdef int64_t nodes = indptr.shape[0] - 1
-        self.alpha, self.eps, self.compact = alpha, eps, compact
+        cdef bint compact = self.compact
+        self.alpha, self.eps = alpha, eps
         walk.indptr = &indptr[0]
         walk.edges = indices.shape[0]
         if walk.edges:
@@ -86,11 +109,7 @@ cdef class Pusher:
         if weights is not None:
             walk.weights, walk.out_weights = &weights[0], &out_weights[0]
         walk.distant = nodes > CACHED_NODES
-        walk.whole = even(alpha * 2.0**30) if compact else even(2.0**61)
-        walk.unit = 2.0**-30 if compact else alpha / walk.whole
         walk.onward = 1 - alpha
-        walk.threshold = even(eps * walk.whole)
-        walk.degree_cap = walk.whole // walk.threshold + 1
         reserve(walk, 4 * BATCH + STRIDE)
 
         cdef unsigned char[::1] slack = np.empty((nodes + 1) * (4 if compact else 8), np.uint8)
@@ -106,20 +125,46 @@ cdef class Pusher:
     def __dealloc__(self):
         reserve(&self.walk, 0)
 
+    cdef int64_t begin(self, const int32_t* sources, int64_t count, int64_t k, poll) except -1 nogil:
+        """Walk from the first of `count` sources, and return how many of them that serves."""
+        cdef Walk* walk = &self.walk
+        cdef int64_t size
+        if self.compact:
+            size = estimate(walk, <int32_t*>walk.slack, sources, count, poll)
+        else:
+            size = estimate(walk, <int64_t*>walk.slack, sources, count, poll)
+        self.chosen = keep_largest(walk.keys, walk.touched, size, k, <int32_t*>walk.before)
+        return walk.twins
+
+    cdef int64_t row(self, int64_t twin, int32_t source, int64_t k, int32_t** nodes, int32_t** keys) noexcept nogil:
+        """Point at the nodes and scores of one source that the walk serves, and return their length."""
+        cdef Walk* walk = &self.walk
+        if walk.twins == 1:
+            nodes[0], keys[0] = walk.touched, walk.keys
+            return self.chosen
+        nodes[0], keys[0] = walk.queue, walk.targets
+        return twin_row(walk, walk.touched, self.chosen, k, source, walk.own_estimates[twin])
+
+    cdef void end(self) noexcept nogil:
+        """Get ready for the next walk."""
+
     def rows(self, const int32_t[::1] sources, int64_t k, const double[::1] scale,
-             int64_t[::1] lengths, int32_t[::1] indices, float[::1] scores, poll, const int64_t[::1] places=None):
+             int64_t[::1] lengths, int32_t[::1] indices, float[::1] scores, poll, const int64_t[::1] places=None,
+             seeds=None):
         """Write rows end to end until the sources or the room run out; return how many rows and entries.
 
         With `places`, write row i as row places[i] of k entries each instead, for `pack_rows`.
         Entry (i, j) is multiplied by scale[i] / scale[j] unless `scale` is None.
+        With `seeds`, which only a `Settler` takes, the sources number the rows of that CSR matrix of seed sets.
         `poll()` is called every few milliseconds and may raise to stop the work.
         """
         cdef Walk* walk = &self.walk
         cdef int32_t* keys
         cdef int32_t* nodes
         cdef const double* factors = NULL
-        cdef int64_t i, twin, shared, size, place, count, row = 0, filled = 0
+        cdef int64_t i, twin, size, place, count, row = 0, filled = 0
         cdef bint placed = places is not None
+        self.seed_indptr, self.seed_nodes, self.seed_shares = seeds or (None, None, None)
         if scale is not None and scale.shape[0]:
             factors = &scale[0]
         with nogil:
@@ -133,16 +178,8 @@ cdef class Pusher:
                     for i in range(k // STRIDE + 1):
                         prefetch(&indices[places[row] * k] + i * STRIDE)
                         prefetch(&scores[places[row] * k] + i * STRIDE)
-                if self.compact:
-                    size = estimate(walk, <int32_t*>walk.slack, &sources[row], count, poll)
-                else:
-                    size = estimate(walk, <int64_t*>walk.slack, &sources[row], count, poll)
-                keys, nodes = walk.keys, walk.touched
-                size = shared = keep_largest(keys, nodes, size, k, <int32_t*>walk.before)
-                for twin in range(walk.twins):
-                    if walk.twins > 1:
-                        size = twin_row(walk, shared, k, sources[row], walk.own_estimates[twin])
-                        keys, nodes = walk.targets, walk.queue
+                for twin in range(self.begin(&sources[row], count, k, poll)):
+                    size = self.row(twin, sources[row], k, &nodes, &keys)
                     place = places[row] if placed else row
                     if placed:
                         filled = place * k
@@ -150,7 +187,11 @@ cdef class Pusher:
                     lengths[place] = size
                     filled += size
                     row += 1
+                self.end()
         return row, filled
+
+
+include "settle.pxi"
 
 
 def walk_order(const int64_t[::1] indptr, const int32_t[::1] indices, const int32_t[::1] sources):

@@ -26,12 +26,13 @@ cdef struct Walk:
     const double* out_weights
     int64_t edges
     bint distant  # too large for the cache
+    bint in_step  # whether a whole level gives up its residuals before any is passed on
 
     int64_t whole  # the mass that starts at the source
     int64_t threshold  # per out-edge
     int64_t degree_cap  # from this degree on, no residual reaches the threshold
     double onward  # 1 - alpha
-    double unit  # the estimate that one unit of mass stands for
+    double unit  # the estimate that one unit of mass stands for; in stages, the probability
 
     # Per node.
     void* slack  # residual minus threshold: not negative means due for a push
@@ -47,6 +48,10 @@ cdef struct Walk:
     int32_t* targets  # a batch's edges,
     void* shares  # the mass on each,
     void* before  # and the slack that it found
+    double* settled  # for a walk in stages, what each touched node has pushed, times alpha,
+    float* estimates  # a lower bound on its score,
+    float* doubts  # how far off its key may be,
+    float* inflows  # and its inflow
 
     int64_t touches, head, tail, unpolled
     bint emptied  # whether `pushed` holds a part of the log
@@ -70,13 +75,14 @@ cdef int resize(void** items, int64_t size) except -1 nogil:
 cdef int reserve(Walk* walk, int64_t capacity) except -1 nogil:
     """Give every list room for `capacity` items, or free them all for 0."""
     cdef void*** lists = [
-        &walk.resting, &walk.residuals, &walk.shares, &walk.before, <void**>&walk.touched, <void**>&walk.keys,
-        <void**>&walk.queue, <void**>&walk.targets,
+        &walk.resting, &walk.residuals, &walk.shares, &walk.before, <void**>&walk.settled, <void**>&walk.touched,
+        <void**>&walk.keys, <void**>&walk.queue, <void**>&walk.targets, <void**>&walk.estimates, <void**>&walk.doubts,
+        <void**>&walk.inflows,
     ]
     cdef int i
-    for i in range(8):
+    for i in range(12):
         if capacity:
-            resize(lists[i], capacity * (sizeof(int64_t) if i < 4 else sizeof(int32_t)))
+            resize(lists[i], capacity * (sizeof(int64_t) if i < 5 else sizeof(int32_t)))
         else:
             free(lists[i][0])
     walk.capacity = capacity
@@ -103,15 +109,21 @@ cdef void fill_slack(const Walk* walk, mass_t* slack, int64_t nodes) noexcept no
         slack[node] = <mass_t>-threshold_of(indptr[node + 1] - indptr[node], per_edge, cap)
 
 
+cdef inline mass_t take_residual(mass_t* slack, int64_t threshold) noexcept nogil:
+    cdef mass_t residual = <mass_t>(slack[0] + threshold - TOUCHED)
+    slack[0] = <mass_t>(TOUCHED - threshold)
+    return residual
+
+
 cdef int64_t take_residuals(Walk* walk, mass_t* slack, int64_t level_end) noexcept nogil:
     """Move one batch of due nodes into the log, and return how many places their mass goes to."""
     cdef const int64_t* indptr = walk.indptr
     cdef const int32_t* indices = walk.indices
     cdef const int32_t* queue = walk.queue + walk.head
     cdef mass_t* residuals = <mass_t*>walk.residuals + walk.head
-    cdef int64_t node, start, degree, threshold, taken = 0, places = 0, due = level_end - walk.head
+    cdef int64_t node, start, degree, taken = 0, places = 0, due = level_end - walk.head
     cdef int64_t per_edge = walk.threshold, cap = walk.degree_cap
-    cdef bint distant = walk.distant
+    cdef bint distant = walk.distant, taking = not walk.in_step
     while taken < due and places < BATCH:
         node = queue[taken]
         start = walk.starts[taken] = indptr[node]
@@ -123,9 +135,8 @@ cdef int64_t take_residuals(Walk* walk, mass_t* slack, int64_t level_end) noexce
                 prefetch(walk.weights + start)
                 prefetch(walk.weights + start + WEIGHTED_STRIDE)
                 prefetch(walk.out_weights + node)
-        threshold = threshold_of(degree, per_edge, cap)
-        residuals[taken] = <mass_t>(slack[node] + threshold - TOUCHED)
-        slack[node] = <mass_t>(TOUCHED - threshold)
+        if mass_t is int32_t or taking:
+            residuals[taken] = take_residual(slack + node, threshold_of(degree, per_edge, cap))
         places += max(degree, 1)
         taken += 1
     walk.head += taken
@@ -234,6 +245,34 @@ cdef void apply_edges(Walk* walk, mass_t* slack, int64_t listed) noexcept nogil:
     walk.touches, walk.tail = touches, tail
 
 
+cdef int64_t push_level(Walk* walk, mass_t* slack, int32_t home, poll) except -1 nogil:
+    """Push the nodes that are due and return how many edges that took. Nodes without out-edges push to `home`."""
+    cdef int64_t i, node, first, listed, needed, edges = 0, level_end = walk.tail
+    if mass_t is int64_t and walk.in_step:
+        for i in range(walk.head, level_end):
+            node = walk.queue[i]
+            needed = threshold_of(walk.indptr[node + 1] - walk.indptr[node], walk.threshold, walk.degree_cap)
+            (<mass_t*>walk.residuals)[i] = take_residual(slack + node, needed)
+    while walk.head < level_end:
+        first = walk.head
+        listed = take_residuals(walk, slack, level_end)
+        needed = max(walk.touches, walk.tail) + listed + AHEAD + STRIDE
+        if needed > walk.capacity:
+            reserve(walk, 2 * needed)
+        if mass_t is int64_t and walk.weights != NULL:
+            list_weighted_edges(walk, <int64_t*>walk.shares, first, home)
+        else:
+            list_edges(walk, <mass_t*>walk.shares, first, home)
+        apply_edges(walk, slack, listed)
+        edges += listed
+        walk.unpolled += listed + 16
+        if walk.unpolled > POLL_EDGES:
+            walk.unpolled = 0
+            with gil:
+                poll()
+    return edges
+
+
 cdef inline void add_log(const Walk* walk, double* totals, int64_t first) noexcept nogil:
     """Add a 64-bit walk's pushes, from `first` on, to an array over the nodes."""
     cdef const int64_t* residuals = <int64_t*>walk.residuals
@@ -339,7 +378,6 @@ cdef int64_t estimate(Walk* walk, mass_t* slack, const int32_t* sources, int64_t
 
     A key of zero is no entry. The lists serve `twins` of the sources.
     """
-    cdef int64_t first, level_end, listed, needed
     cdef int32_t source = sources[0]
     if walk.distant and count > 4:
         look_ahead(walk, slack, sources)
@@ -353,23 +391,7 @@ cdef int64_t estimate(Walk* walk, mass_t* slack, const int32_t* sources, int64_t
     slack[source] += <mass_t>(walk.whole + TOUCHED)
 
     while walk.head < walk.tail:
-        level_end = walk.tail
-        while walk.head < level_end:
-            first = walk.head
-            listed = take_residuals(walk, slack, level_end)
-            needed = max(walk.touches, walk.tail) + listed + AHEAD + STRIDE
-            if needed > walk.capacity:
-                reserve(walk, 2 * needed)
-            if mass_t is int64_t and walk.weights != NULL:
-                list_weighted_edges(walk, <int64_t*>walk.shares, first, source)
-            else:
-                list_edges(walk, <mass_t*>walk.shares, first, source)
-            apply_edges(walk, slack, listed)
-            walk.unpolled += listed + 16
-            if walk.unpolled > POLL_EDGES:
-                walk.unpolled = 0
-                with gil:
-                    poll()
+        push_level(walk, slack, source, poll)
         if mass_t is int64_t and walk.head > LOG_LENGTH:
             empty_log(walk)
 

@@ -1,53 +1,75 @@
 """Neighbourhoods whose rows are computed only when a batch or a chunk of predictions needs them."""
 
-import os
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from pprcore._helpers import checks
 from pprcore._helpers.rows import RowSource, take_rows
 from pprcore._helpers.threads import worker_count
-from pprcore.graph import as_graph
-from pprcore.neighbors import MODES, in_mode
+from pprcore.graph import GraphLike, as_graph
+from pprcore.neighbors.matrices import MODES, in_mode
 from pprcore.ppr.push import Push
 from pprcore.ppr.topk import approx_ppr_topk
-from pprcore.store.placing import Placed, open_for
+from pprcore.store.format import Eps, Folder
+from pprcore.store.renumbering import RenumberedStore, open_for
 
 
 class LazyNeighbors(RowSource):
     """The matrix of :func:`ppr_neighbors`, bit for bit, without computing it.
 
-    Loaders, ``receptive_field`` and chunked prediction take it in place of that matrix. With `store`, the folder of
-    ``approx_ppr_topk(..., out=folder)``, rows are read from there. A store of another graph, with other parameters
-    or for only some sources is refused; it may lack the nodes that have no edge, and its rows keep their own bits.
+    Loaders, ``receptive_field`` and chunked prediction take it in place of that matrix.
+
+    Parameters
+    ----------
+    graph, mode, alpha, eps, k, normalization, weights, num_nodes, workers
+        See :func:`ppr_neighbors`.
+    store
+        The folder of ``approx_ppr_topk(..., out=folder)``, to read the rows from. ``eps="auto"`` then accepts the
+        store's eps. A store of another graph, with other parameters or for only some sources is refused. It may
+        lack the nodes that have no edge, and its rows keep their own bits.
+
+    Attributes
+    ----------
+    eps
+        The eps that the rows are, or were, computed with.
+
+    Examples
+    --------
+    >>> neighbors = LazyNeighbors([[0, 1, 2, 3], [1, 2, 3, 0]], k=2)
+    >>> neighbors.take(np.array([3])).indices
+    array([0, 3], dtype=int32)
     """
 
     def __init__(
         self,
-        graph: Any,
+        graph: GraphLike,
         mode: str = "topk",
         alpha: float = 0.25,
-        eps: float = 1e-4,
+        eps: Eps = "auto",
         k: int | None = 32,
         normalization: str = "sym",
-        weights: Any = None,
+        weights: ArrayLike | None = None,
         num_nodes: int | None = None,
         workers: int | None = None,
-        store: str | os.PathLike[str] | Placed | None = None,
+        store: Folder | RenumberedStore | None = None,
     ) -> None:
         self.mode, self.graph = checks.choice("mode", mode, MODES), as_graph(graph, weights, num_nodes, workers)
         self.shape, self.workers = (self.graph.num_nodes, self.graph.num_nodes), workers
-        self.parameters: dict[str, Any] = {"alpha": alpha, "eps": eps, "k": k, "normalization": normalization}
         worker_count(workers)  # checks it
-        push = Push.checked(self.graph, **self.parameters)
-        self.stored = None if store is None else open_for(push, store)
+        settings = Push.checked(self.graph, alpha, eps, k, normalization).settings
+        self.alpha, self.eps, self.k, self.normalization, _ = settings
+        self.stored = None
+        if store is not None:
+            self.stored, self.eps = open_for(store, self.graph, settings, any_eps=eps == "auto")
 
     def take(self, nodes: NDArray[np.integer]) -> sp.csr_array:
         if self.stored is None:
-            ppr = approx_ppr_topk(self.graph, **self.parameters, sources=nodes, workers=self.workers)
+            ppr = approx_ppr_topk(
+                self.graph, self.alpha, self.eps, self.k, nodes, self.normalization, workers=self.workers
+            )
         else:
             ppr = take_rows(self.stored, nodes)
         return in_mode(ppr, self.graph, self.mode, nodes)

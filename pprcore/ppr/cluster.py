@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pprcore._helpers.extras import require
-from pprcore.ppr.push import Push, Rows
+from pprcore.ppr.push import Chunk, Push
 from pprcore.ppr.signature import push_signature, sample_of
 
 require("distributed", "dask")
@@ -28,7 +28,7 @@ from distributed.client import ClosedClientError  # noqa: E402
 
 # A task lasts some tenths of a second, against Dask's few milliseconds for it.
 TASK_ENTRIES = 2**19
-# In units of 1 / (alpha eps), which bounds the edges that one source visits.
+# In units of `Push.work`.
 TASK_WORK = 6e8
 TASKS_PER_THREAD = 4
 #: What all unfinished tasks may return together, however large the cluster.
@@ -62,7 +62,7 @@ class Copy:
             self.checked = True
 
 
-def _rows(job: str, sources: NDArray[np.int32]) -> list[Rows] | Lacking:
+def _rows(job: str, sources: NDArray[np.int32]) -> list[Chunk] | Lacking:
     worker = get_worker()
     key = f"graph-{job}-{worker.id}"
     copy: Any = worker.data.get(key)
@@ -72,10 +72,10 @@ def _rows(job: str, sources: NDArray[np.int32]) -> list[Rows] | Lacking:
     return copy.push.rows(sources.copy())  # aligned
 
 
-class Job:
+class ClusterPush:
     """One push on one cluster."""
 
-    def __init__(self, push: Push, client: Any) -> None:
+    def __init__(self, push: Push, client: Client) -> None:
         if not isinstance(client, Client):
             raise TypeError(f"client must be a dask.distributed.Client, not {type(client).__name__}")
         if client.asynchronous:
@@ -88,12 +88,12 @@ class Job:
         self.fruitless_copies = self.most_workers = 0
         self._look_at_workers()
 
-    def stream(self, sources: NDArray[np.int32]) -> Generator[Rows, None, None]:
+    def stream(self, sources: NDArray[np.int32]) -> Generator[Chunk, None, None]:
         """Yield all rows in order, holding a few tasks' worth for each of the cluster's threads."""
         copy = Copy(self.push, sample_of(sources))
         arrivals = as_completed(loop=self.client.loop, with_results=True)
         running: dict[Future, slice] = {}
-        arrived: dict[int, tuple[int, list[Rows]]] = {}
+        arrived: dict[int, tuple[int, list[Chunk]]] = {}
         submitted = yielded = 0
 
         def submit(span: slice) -> None:
@@ -132,7 +132,7 @@ class Job:
             self.copies.clear()
 
     def _task_size(self, total: int) -> int:
-        work, tasks = 1 / (self.push.alpha * self.push.eps), TASKS_PER_THREAD * self.threads
+        work, tasks = self.push.work, TASKS_PER_THREAD * self.threads
         entries = min(TASK_ENTRIES, WINDOW_ENTRIES / tasks)
         return max(1, int(min(TASK_WORK / work, entries / min(self.push.k, work), total / tasks)))
 

@@ -23,16 +23,18 @@ def push_signature(push: Push, sample: NDArray[np.int32]) -> str:
     It covers two fixed graphs with every kind of node, and a sample of the job at hand, since a push may treat
     large graphs differently.
     """
-    return hashlib.sha256(_fixed_digest() + _digest(push, sample)).hexdigest()[:32]
+    return hashlib.sha256(_fixed_digest(push.eps == "auto") + _digest(push, sample)).hexdigest()[:32]
 
 
 @cache
-def _fixed_digest() -> bytes:
+def _fixed_digest(auto: bool) -> bytes:
     step = np.arange(400)
     tails, heads = step * 7 % 61, step**2 % 127 * (step % 5 > 0)  # a hub, leaves, sinks, loops and isolated nodes
     directed = Graph(np.array([tails, heads]), weights=1 + step % 11, num_nodes=128)
     undirected = Graph((directed.adjacency() + directed.adjacency().T) > 0)
     pushes = Push.checked(directed, 0.15, 1e-4, None, "col"), Push.checked(undirected, 0.25, 1e-3, 8, "sym")
+    if auto:  # unfinished stores hold the digest, so that for a numeric eps must stay as it is
+        pushes = Push.checked(directed, 0.15, "auto", 32, "col"), Push.checked(undirected, 0.25, "auto", 8, "sym")
     return b"".join(_digest(push, np.arange(128, dtype=np.int32)) for push in pushes)
 
 

@@ -5,40 +5,47 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy.sparse as sp
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from pprcore._helpers import checks
 from pprcore._helpers.progress import progress_bar
 from pprcore._helpers.sparse import csr_from_arrays
 from pprcore._helpers.threads import worker_count
-from pprcore.graph import as_graph
-from pprcore.ppr.push import Push, Rows
-from pprcore.store import matrix_of
-from pprcore.store.format import Folder
+from pprcore.graph import GraphLike, as_graph
+from pprcore.ppr.push import Chunk, Push
+from pprcore.ppr.seeds import Personalization, checked_starts
+from pprcore.ppr.signature import push_signature, sample_of
+from pprcore.store.format import Eps, Folder
+from pprcore.store.reader import matrix_of
 from pprcore.store.writer import Writer
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 ENTRY_BYTES = 8
 
 
 def approx_ppr_topk(
-    graph: Any,
+    graph: GraphLike,
     alpha: float = 0.25,
-    eps: float = 1e-4,
+    eps: Eps = "auto",
     k: int | None = 32,
-    sources: Any = None,
+    sources: ArrayLike | None = None,
     normalization: str = "row",
-    weights: Any = None,
+    weights: ArrayLike | None = None,
     num_nodes: int | None = None,
     workers: int | None = None,
     progress: bool = False,
     out: Folder | None = None,
-    client: Any = None,
+    client: "Client | None" = None,
+    *,
+    personalization: Personalization | None = None,
 ) -> sp.csr_array:
-    """The k largest personalized PageRank estimates of each source.
+    """Each source's k nodes of highest personalized PageRank, with lower bounds on their scores.
 
     Parameters
     ----------
@@ -47,7 +54,8 @@ def approx_ppr_topk(
     alpha
         The teleport probability, from 1e-4 to 1.
     eps
-        From 1e-15 to 1. The push stops when every residual is below eps × max(1, out-edge count).
+        ``"auto"`` spends on each source what its top k need, and with ``k=None`` means 1e-4. With a number, from
+        1e-15 to 1, the push stops when every residual is below eps × max(1, out-edge count).
     k
         Entries per row; None keeps all. Equal estimates go to the lower index.
     sources
@@ -63,13 +71,25 @@ def approx_ppr_topk(
         The result is then read-only and memory-mapped, as from :func:`open_ppr`.
     client
         A ``dask.distributed.Client``, whose workers compute the rows. The result does not depend on it.
+    personalization
+        Seed sets, in place of `sources`: a dense or sparse matrix of shape (queries, nodes). The walks of a row
+        start from and jump back to its nodes, in proportion to their weights.
 
     Returns
     -------
     A float32 ``csr_array`` of shape (sources, nodes), with sorted indices.
+
+    Examples
+    --------
+    >>> path = [[0, 1, 2, 3], [1, 2, 3, 4]]
+    >>> approx_ppr_topk(path, alpha=0.5, k=2, sources=[0, 3]).indices
+    array([0, 1, 3, 4], dtype=int32)
+    >>> approx_ppr_topk(path, alpha=0.5, k=3, personalization=[[1, 0, 0, 3, 0]]).indices
+    array([0, 3, 4], dtype=int32)
     """
-    push = Push.checked(as_graph(graph, weights, num_nodes, workers), alpha, eps, k, normalization)
-    sources = checks.nodes("sources", sources, push.graph.num_nodes)
+    graph = as_graph(graph, weights, num_nodes, workers)
+    sources, seeds = checked_starts(sources, personalization, graph.num_nodes)
+    push = Push.checked(graph, alpha, eps, k, normalization, seeds)
     return compute(push, sources, worker_count(workers), progress, out, client)
 
 
@@ -79,18 +99,18 @@ def compute(
     workers: int,
     progress: bool = False,
     out: Folder | None = None,
-    client: Any = None,
-    ids: list[str] | None = None,
+    client: "Client | None" = None,
+    names: dict[str, list[str]] | None = None,
 ) -> sp.csr_array:
-    """`approx_ppr_topk` for checked arguments. A store keeps `ids` as the nodes' names."""
-    stream: Callable[[NDArray[np.int32]], Generator[Rows, None, None]] = partial(push.stream, workers=workers)
+    """`approx_ppr_topk` for checked arguments. A store keeps `names`: see `Writer`."""
+    stream: Callable[[NDArray[np.int32]], Generator[Chunk, None, None]] = partial(push.stream, workers=workers)
     if client is not None:
-        from pprcore.ppr.cluster import Job  # Dask is optional, and slow to import
+        from pprcore.ppr.cluster import ClusterPush  # Dask is optional, and slow to import
 
-        stream = Job(push, client).stream
+        stream = ClusterPush(push, client).stream
 
     @contextmanager
-    def rows_from(start: int) -> Iterator[Iterable[Rows]]:
+    def rows_from(start: int) -> Iterator[Iterable[Chunk]]:
         with progress_bar("PPR", len(sources) - start, progress) as advance, closing(stream(sources[start:])) as parts:
             yield _counted(parts, advance)
 
@@ -100,8 +120,8 @@ def compute(
         with rows_from(0) as parts:
             return _assemble(parts, (len(sources), push.graph.num_nodes), capacity)
 
-    writer = Writer(Path(out), push, sources, ids)
-    with writer.opened():
+    writer = Writer(Path(out), push.graph, push.settings, sources, names or {})
+    with writer.opened(lambda: push_signature(push, sample_of(sources))):
         if not writer.header.finished:
             _check_disk(writer.folder, push, sources[writer.header.rows :], workers)
             with rows_from(writer.header.rows) as parts:
@@ -109,7 +129,7 @@ def compute(
     return matrix_of(writer.folder, writer.header)
 
 
-def _counted(parts: Iterable[Rows], advance: Callable[[int], None]) -> Iterator[Rows]:
+def _counted(parts: Iterable[Chunk], advance: Callable[[int], None]) -> Iterator[Chunk]:
     for part in parts:
         yield part
         advance(len(part.lengths))
@@ -139,7 +159,7 @@ def _expected_entries(push: Push, sources: NDArray[np.int32], workers: int, ampl
     return entries
 
 
-def _assemble(parts: Iterable[Rows], shape: tuple[int, int], capacity: int) -> sp.csr_array:
+def _assemble(parts: Iterable[Chunk], shape: tuple[int, int], capacity: int) -> sp.csr_array:
     """Fill one pair of arrays, resized in place: joining the parts at the end would double the memory."""
     indptr = np.zeros(shape[0] + 1, np.int64)
     indices, scores = np.empty(capacity, np.int32), np.empty(capacity, np.float32)

@@ -6,7 +6,7 @@ import zlib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,11 +15,23 @@ from pprcore._helpers.files import atomic_path
 from pprcore._helpers.threads import permitted_cores
 
 Folder = str | os.PathLike[str]
+Eps = float | Literal["auto"]
 
-FORMAT, VERSION = "pprcore-ppr", 1
-HEADER, SCORES, SOURCES, IDS = "ppr.json", "scores.float32", "sources.int32", "ids.json"
+FORMAT, VERSION = "pprcore-ppr", 2
+HEADER, SCORES, SOURCES = "ppr.json", "scores.float32", "sources.int32"
+IDS, QUERIES = "ids.json", "queries.json"
 BLOCK_BYTES = 2**22
 TYPES = {".int32": "<i4", ".int64": "<i8", ".float32": "<f4", ".json": "u1"}
+
+
+class Settings(NamedTuple):
+    """What rows depend on besides the graph and the sources. `Header` describes the fields."""
+
+    alpha: float
+    eps: Eps
+    k: int
+    normalization: str
+    personalization: str | None
 
 
 @dataclass(frozen=True)
@@ -27,7 +39,7 @@ class Header:
     """What a store was made from, and how much of it is safely on disk."""
 
     alpha: float
-    eps: float
+    eps: Eps
     #: At most `num_nodes`, which also stands for ``k=None``.
     k: int
     normalization: str
@@ -44,11 +56,13 @@ class Header:
     block_bytes: int
     #: For each file, its "bytes" and the "crc32" of each block.
     files: dict[str, dict[str, Any]]
+    #: A digest of the seed sets, if the rows belong to such.
+    personalization: str | None = None
 
     @property
     def all_sources(self) -> bool:
         """Whether row i belongs to node i, for every node."""
-        return SOURCES not in self.files
+        return SOURCES not in self.files and self.personalization is None
 
 
 def index_files(index_type: str) -> tuple[str, str]:
@@ -65,6 +79,9 @@ def damaged(folder: Folder, cause: str) -> ValueError:
 
 def write_header(folder: Path, header: Header) -> None:
     fields = {"format": FORMAT, "version": VERSION, **asdict(header)}
+    if header.eps != "auto" and header.personalization is None:  # older releases can read this one
+        fields["version"] = 1
+        del fields["personalization"]
     with atomic_path(folder / HEADER) as draft:
         draft.write_text(json.dumps(fields | {"crc32": _checksum(fields)}) + "\n")
 
@@ -81,10 +98,10 @@ def read_header(folder: Folder) -> Header:
         fields = None
     if not isinstance(fields, dict) or fields.get("format") != FORMAT:
         raise ValueError(f"{folder} is not a PPR store, or is damaged: {HEADER} is not a store's header")
-    if fields.get("version") != VERSION:
+    if fields.get("version") not in (1, VERSION):
         raise ValueError(
             f"The PPR store {folder} has format version {fields.get('version')!r}, and this release reads "
-            f"version {VERSION}: upgrade pprgat"
+            f"up to version {VERSION}: upgrade pprgat"
         )
     if fields.pop("crc32", None) != _checksum(fields):
         raise damaged(folder, f"{HEADER} does not match its checksum")
@@ -105,7 +122,7 @@ def _checksum(fields: dict[str, Any]) -> int:
 def _is_consistent(header: Header) -> bool:
     indptr, indices = index_files(header.index_type)
     counts = {indptr: header.rows + 1, indices: header.entries, SCORES: header.entries}
-    if not header.all_sources:
+    if SOURCES in header.files:
         counts[SOURCES] = header.num_sources
     sizes = {name: count * type_of(name).itemsize for name, count in counts.items()}
     return (
@@ -113,7 +130,7 @@ def _is_consistent(header: Header) -> bool:
         and header.block_bytes > 0
         and header.block_bytes % 8 == 0
         and (header.rows == header.num_sources if header.finished else 0 <= header.rows <= header.num_sources)
-        and sizes == {name: file["bytes"] for name, file in header.files.items() if name != IDS}
+        and sizes == {name: file["bytes"] for name, file in header.files.items() if name not in (IDS, QUERIES)}
         and all(len(file["crc32"]) == -(-file["bytes"] // header.block_bytes) for file in header.files.values())
     )
 

@@ -8,7 +8,7 @@ import fcntl
 import json
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -18,16 +18,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pprcore._helpers.files import drafts_of, sync
-from pprcore.ppr.push import Push, Rows
-from pprcore.ppr.signature import push_signature, sample_of
-from pprcore.store import check_files, check_graph, check_parameters
+from pprcore.graph import Graph
 from pprcore.store import format as store_format
-from pprcore.store.format import HEADER, IDS, SCORES, SOURCES, Header, describe, index_files, read_header, type_of
+from pprcore.store.format import (
+    HEADER,
+    IDS,
+    QUERIES,
+    SCORES,
+    SOURCES,
+    Header,
+    Settings,
+    describe,
+    index_files,
+    read_header,
+    type_of,
+)
+from pprcore.store.reader import check_files, check_graph, check_settings
 
 LOCK = "ppr.lock"
 CHECKPOINT_SECONDS = 1.0
 MAX_INT32_ENTRIES = 2**31 - 1
-ADVICE = "Choose another folder, or delete this one"
+ADVICE = "Repeat the call that made it, choose another folder, or delete this one"
 
 
 def check_folder(folder: Path) -> Header | None:
@@ -46,22 +57,22 @@ def check_folder(folder: Path) -> Header | None:
 
 
 class Writer:
-    """The store of one job: new, partly written or finished."""
+    """The store of one job: new, partly written or finished. `names` has a list for `IDS`, `QUERIES` or both."""
 
     header: Header
 
-    def __init__(self, folder: Path, push: Push, sources: NDArray[np.int32], ids: list[str] | None) -> None:
-        self.folder, self.push, self.sources = folder, push, sources
+    def __init__(
+        self, folder: Path, graph: Graph, settings: Settings, sources: NDArray[np.int32], names: dict[str, list[str]]
+    ) -> None:
+        self.folder, self.graph, self.settings, self.sources = folder, graph, settings, sources
         #: The files that are whole from the start.
-        self.fixed: dict[str, bytes] = {}
-        if len(sources) != push.graph.num_nodes or (sources[1:] <= sources[:-1]).any():
+        self.fixed = {name: json.dumps(content).encode() for name, content in names.items()}
+        if not settings.personalization and (len(sources) != graph.num_nodes or (sources[1:] <= sources[:-1]).any()):
             self.fixed[SOURCES] = sources.astype(type_of(SOURCES)).tobytes()
-        if ids is not None:
-            self.fixed[IDS] = json.dumps(ids).encode()
 
     @contextmanager
-    def opened(self) -> Iterator[None]:
-        """Read or create `header`, and keep other runs out of an unfinished store."""
+    def opened(self, signature: Callable[[], str]) -> Iterator[None]:
+        """Read or create `header`, and keep other runs out of an unfinished store. `signature` gives `Header.push`."""
         if self._load() and self.header.finished:
             check_files(self.folder, self.header)
             yield
@@ -73,24 +84,24 @@ class Writer:
             except BlockingIOError:
                 raise BlockingIOError(f"Another run is writing the PPR store {self.folder}") from None
             try:
-                self._prepare()
+                self._prepare(signature)
                 yield
             finally:
                 fcntl.flock(lock, fcntl.LOCK_UN)  # closing is not enough if a forked child shares the file
 
-    def write(self, parts: Iterable[Rows]) -> None:
-        """Append the rows that follow `header.rows`."""
+    def write(self, parts: Iterable[tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float32]]]) -> None:
+        """Append the rows that follow `header.rows`, each part as their lengths, nodes and scores."""
         due = time.monotonic() + CHECKPOINT_SECONDS
-        for part in parts:
+        for lengths, nodes, scores in parts:
             entries = self.header.entries
-            if entries + len(part.scores) > MAX_INT32_ENTRIES and self.header.index_type == "int32":
+            if entries + len(scores) > MAX_INT32_ENTRIES and self.header.index_type == "int32":
                 self._widen()
             indptr, indices = index_files(self.header.index_type)
-            self._append(indptr, entries + part.lengths.cumsum())
-            self._append(indices, part.indices)
-            self._append(SCORES, part.scores)
-            rows = self.header.rows + len(part.lengths)
-            self.header = replace(self.header, rows=rows, entries=entries + len(part.scores))
+            self._append(indptr, entries + lengths.cumsum())
+            self._append(indices, nodes)
+            self._append(SCORES, scores)
+            rows = self.header.rows + len(lengths)
+            self.header = replace(self.header, rows=rows, entries=entries + len(scores))
             if time.monotonic() >= due:
                 self._checkpoint()
                 due = time.monotonic() + CHECKPOINT_SECONDS
@@ -104,22 +115,22 @@ class Writer:
         if not (header.rows or header.finished):  # nothing to lose, nor to mix
             return False
         self.header = header
-        check_graph(self.folder, header, self.push.graph)
-        check_parameters(self.folder, header, self.push, ADVICE)
-        for name, what in (SOURCES, "sources"), (IDS, "node names"):
+        check_graph(self.folder, header, self.graph)
+        check_settings(self.folder, header, self.settings, ADVICE)
+        for name, what in (SOURCES, "sources"), (IDS, "node names"), (QUERIES, "query names"):
             expected = describe(self.fixed[name], header.block_bytes) if name in self.fixed else None
             if header.files.get(name) != expected and (expected or name == SOURCES):
                 raise ValueError(f"The PPR store {self.folder} was made for other {what}. {ADVICE}")
         return True
 
-    def _prepare(self) -> None:
+    def _prepare(self, signature: Callable[[], str]) -> None:
         """Under the lock, bring the files to the state that the header describes."""
         found = self._load()  # again: another run may have gone on meanwhile
         for draft in drafts_of(self.folder / HEADER, self.folder.iterdir()):
             draft.unlink()
         if not found:
-            self._create()
-        elif not self.header.finished and self.header.push != push_signature(self.push, sample_of(self.sources)):
+            self._create(signature())
+        elif not self.header.finished and self.header.push != signature():
             raise ValueError(
                 f"The PPR store {self.folder} was begun by a release whose push gives other bits. "
                 "Finish it with that release, or delete it"
@@ -130,22 +141,19 @@ class Writer:
                 os.truncate(self.folder / name, file["bytes"])
             self._drop_unused_index_files()
 
-    def _create(self) -> None:
+    def _create(self, signature: str) -> None:
         if (abandoned := check_folder(self.folder)) is not None:
             for name in abandoned.files:
                 (self.folder / name).unlink(missing_ok=True)
-        push, block_bytes = self.push, store_format.BLOCK_BYTES
+        block_bytes = store_format.BLOCK_BYTES
         indptr, indices = index_files("int32")
         contents = {indptr: bytes(4), indices: b"", SCORES: b"", **self.fixed}
         self.header = Header(
-            alpha=push.alpha,
-            eps=push.eps,
-            k=push.k,
-            normalization=push.normalization,
-            num_nodes=push.graph.num_nodes,
+            **self.settings._asdict(),
+            num_nodes=self.graph.num_nodes,
             num_sources=len(self.sources),
-            graph=push.graph.fingerprint,
-            push=push_signature(push, sample_of(self.sources)),
+            graph=self.graph.fingerprint,
+            push=signature,
             finished=False,
             rows=0,
             entries=0,

@@ -13,7 +13,7 @@ import polars as pl
 from backends.common.metrics import score
 from pprcore import store
 from pprcore._helpers import checks
-from pprcore.store.placing import Placed, place
+from pprcore.store.renumbering import RenumberedStore, match_nodes
 from pprgat import writing
 from pprgat.cli.options import leads, note, tell, under_torchrun
 from pprgat.columns import labels as labelling
@@ -173,19 +173,19 @@ def reopen(
     return classifier, data, [path for path in (edges, features) if path]
 
 
-def store_for(folder: Path | None, data: GraphData) -> Path | Placed | None:
+def store_for(folder: Path | None, data: GraphData) -> Path | RenumberedStore | None:
     """Other files may add nodes to an edge file's, or change their order: the store's names then tell its nodes."""
     if folder is None:
         return None
     header = store.read_header(folder)
     try:
-        place(folder, header, data.graph)
+        match_nodes(folder, header, data.graph)
     except ValueError as error:
         names = store.read_ids(folder)
         if names is not None and ((nodes := positions(pl.Series(names, dtype=pl.String), data.ids)) >= 0).all():
             with suppress(ValueError):
-                place(folder, header, data.graph, nodes)
-                return Placed(folder, nodes)
+                match_nodes(folder, header, data.graph, nodes)
+                return RenumberedStore(folder, nodes)
         raise ValueError(f"{error}. Give pprgat ppr the same edges, --directed and --weight-column") from None
     return folder
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     import polars as pl
 
     from pprcore import Graph
+    from pprcore.ppr import Eps
 
 
 @reads(EDGE_OPTIONS)
@@ -31,7 +32,9 @@ def ppr(
         ),
     ],
     alpha: Annotated[float, Option(help="The teleport probability.")] = 0.25,
-    eps: Annotated[float, Option(help="The tolerance.")] = 1e-4,
+    eps: Annotated[
+        str, Option(metavar="auto|NUMBER", help="The tolerance. 'auto' spends on each source what its top k need.")
+    ] = "auto",
     k: Annotated[int, Option(min=1, help="Targets per source.")] = 32,
     sources: Annotated[
         list[str] | None, Option(help="An id, ids joined by commas, or a file with one on each line; repeatable.")
@@ -50,25 +53,33 @@ def ppr(
     from pprcore._helpers.threads import worker_count
     from pprcore.ppr import topk
     from pprcore.ppr.push import NORMALIZATIONS, Push
+    from pprcore.store.format import IDS
     from pprgat import writing
     from pprgat.reading.ids import numbered
 
     checks.choice("--normalization", normalization, NORMALIZATIONS)
-    out = Path(destination)
+    out, tolerance = Path(destination), parse_eps(eps)
     as_store = _is_store(destination, edges, *(Path(source) for source in sources or () if _is_file(source)))
     with _connected(scheduler) as client:
         graph, ids = _read(edges, reading)
-        kept = ids.to_list() if as_store and ids is not None else None
+        kept = {IDS: ids.to_list()} if as_store and ids is not None else {}
         if ids is None and (sources or not as_store):
             ids = numbered(graph.num_nodes)
         chosen = _rows(sources, ids, edges, reading.get("encoding")) if sources else None
         rows = checks.nodes("sources", chosen, graph.num_nodes)
-        push, progress = Push.checked(graph, alpha, eps, k, normalization), len(rows) > 50_000
+        push, progress = Push.checked(graph, alpha, tolerance, k, normalization), len(rows) > 50_000
         matrix = topk.compute(push, rows, worker_count(None), progress, out if as_store else None, client, kept)
     scores = f"{matrix.nnz:,} scores of {len(rows):,} sources"
     if not as_store:
         writing.write_ppr(matrix, rows, ids, out, note)
     tell(f"{out} holds {scores}" if as_store else f"Wrote {scores} to {out}")
+
+
+def parse_eps(text: str) -> "Eps":
+    try:
+        return "auto" if text == "auto" else float(text)
+    except ValueError:
+        raise ValueError(f"--eps must be 'auto' or a number, not {text!r}") from None
 
 
 def _is_store(destination: str, *inputs: Path) -> bool:

@@ -18,7 +18,7 @@ from pprcore._helpers.rows import take_rows
 from pprcore.batches import receptive_field
 from pprcore.batches.layerwise import joined
 from pprcore.neighbors.lazy import for_targets
-from pprcore.store.placing import Placed
+from pprcore.store.renumbering import RenumberedStore
 from pprgat.columns import labels as labelling
 from pprgat.columns.scaling import Scaled, Scaler
 from pprgat.estimators import edges, fitting, inputs, saved, seeds
@@ -33,7 +33,7 @@ MANY_NODES = 100_000
 #: Parameters that are facts of a run, and are not saved with the model.
 OF_THE_RUN = "device", "progress", "distributed", "allow_unweighted"
 
-Store = str | os.PathLike[str] | Placed | None
+Store = str | os.PathLike[str] | RenumberedStore | None
 
 
 @dataclass(eq=False)

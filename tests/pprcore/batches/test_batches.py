@@ -95,7 +95,6 @@ def test_a_store_may_lack_the_nodes_without_edges(tmp_path, weighted):
     ("change", "message"),
     [
         ({"alpha": 0.1}, "alpha = 0.1, not 0.25"),
-        ({"eps": 1e-3}, "eps"),
         ({"k": 16}, "k = 16, not 32"),
         ({"normalization": "row"}, "normalization"),
         ({"sources": [1, 2]}, "chosen sources"),

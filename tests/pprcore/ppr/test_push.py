@@ -21,6 +21,7 @@ from pprcore.ppr import push
 
 alphas = st.sampled_from([0.05, 0.25, 0.6, 1.0])
 tolerances = st.sampled_from([1.0, 1e-2, 1e-4, 1e-7, 1e-12])
+both_pushes = st.sampled_from(["auto", 1e-4])
 ROUNDING = 2e-7
 
 
@@ -79,11 +80,11 @@ def test_normalization_applies_after_the_choice(graph, case):
     assert_allclose(approx_ppr_topk(graph, k=4, normalization=normalization).toarray(), expected.toarray(), rtol=1e-6)
 
 
-@given(graphs(max_nodes=400), seeds, st.integers(1, 4), st.sampled_from([5, None]))
-def test_rows_do_not_depend_on_workers_or_other_sources(graph, seed, workers, k):
+@given(graphs(max_nodes=400), seeds, st.integers(1, 4), st.sampled_from([5, None]), both_pushes)
+def test_rows_do_not_depend_on_workers_or_other_sources(graph, seed, workers, k, eps):
     sources = np.random.default_rng(seed).integers(graph.shape[0], size=seed % 500)
-    everything = approx_ppr_topk(graph, k=k, workers=1)
-    assert bits(approx_ppr_topk(graph, k=k, sources=sources, workers=workers)) == bits(everything[sources])
+    everything = approx_ppr_topk(graph, eps=eps, k=k, workers=1)
+    assert bits(approx_ppr_topk(graph, eps=eps, k=k, sources=sources, workers=workers)) == bits(everything[sources])
 
 
 @pytest.mark.parametrize("instruction_set", kernels.SUPPORTED)
@@ -92,11 +93,11 @@ def test_every_build_and_machine_gives_the_same_bits(instruction_set, monkeypatc
     numbers = np.arange(6000)
     edges, digest = np.stack([numbers % 997, numbers**2 // 7 % 1009]), hashlib.sha256()
     for weights in (None, numbers % 13 / 7):
-        digest.update(repr(bits(approx_ppr_topk(edges, weights=weights, normalization="sym"))).encode())
+        digest.update(repr(bits(approx_ppr_topk(edges, eps=1e-4, weights=weights, normalization="sym"))).encode())
     assert digest.hexdigest()[:16] == "0c2d79c02e1342a2"
     larger = Graph(np.unique(edges, axis=1), num_nodes=2000)
     assert push.Push.checked(larger, 0.25, 1e-4, 32, "row").compact
-    assert hashlib.sha256(repr(bits(approx_ppr_topk(larger))).encode()).hexdigest()[:16] == "02d6babdc0d5b01a"
+    assert hashlib.sha256(repr(bits(approx_ppr_topk(larger, eps=1e-4))).encode()).hexdigest()[:16] == "02d6babdc0d5b01a"
 
 
 def as_if_large():
@@ -119,17 +120,24 @@ def test_32_bit_mass_keeps_the_bounds_up_to_its_limits(graph, options, undirecte
     assert not undirected or (exact - estimate <= eps * np.diff(graph.indptr) + ROUNDING).all()
 
 
-@given(graphs(max_nodes=400), seeds, st.integers(1, 2), st.sampled_from([3, 40, None]), st.sampled_from([50, 2**20]))
-def test_rows_do_not_depend_on_being_computed_in_the_order_of_the_nodes(graph, seed, workers, k, window):
+@given(
+    graphs(max_nodes=400),
+    seeds,
+    st.integers(1, 2),
+    st.sampled_from([3, 40, None]),
+    st.sampled_from([50, 2**20]),
+    both_pushes,
+)
+def test_rows_do_not_depend_on_being_computed_in_the_order_of_the_nodes(graph, seed, workers, k, window, eps):
     sources = np.random.default_rng(seed).integers(graph.shape[0], size=seed % 500)
     with as_if_large(), mock.patch.object(push, "WINDOW_ENTRIES", window):
-        everything = approx_ppr_topk(graph, k=k, normalization="sym")
-        scattered = approx_ppr_topk(graph, k=k, normalization="sym", sources=sources, workers=workers)
+        everything = approx_ppr_topk(graph, eps=eps, k=k, normalization="sym")
+        scattered = approx_ppr_topk(graph, eps=eps, k=k, normalization="sym", sources=sources, workers=workers)
     assert bits(scattered) == bits(everything[sources])
 
 
-@given(graphs(max_nodes=30), seeds, alphas, st.sampled_from([1, 4, 32, None]), st.sampled_from([0, 2**17]))
-def test_leaves_that_share_a_walk_get_the_rows_of_walks_alone(core, seed, alpha, k, large):
+@given(graphs(max_nodes=30), seeds, alphas, st.sampled_from([1, 4, 32, None]), st.sampled_from([0, 2**17]), both_pushes)
+def test_leaves_that_share_a_walk_get_the_rows_of_walks_alone(core, seed, alpha, k, large, eps):
     random, nodes = np.random.default_rng(seed), core.shape[0]
     leaves = random.choice([10, 300])
     hubs = sp.csr_array(
@@ -141,10 +149,10 @@ def test_leaves_that_share_a_walk_get_the_rows_of_walks_alone(core, seed, alpha,
         graph = Graph(graph.adjacency().multiply(random.integers(1, 4, graph.num_nodes)))
     sources = random.integers(graph.num_nodes, size=600)
     with mock.patch.object(push, "LARGE_GRAPH", large), mock.patch.object(push, "THREAD_WORK", 0):
-        together = approx_ppr_topk(graph, alpha, k=k, sources=sources, normalization="sym", workers=1)
+        together = approx_ppr_topk(graph, alpha, eps, k=k, sources=sources, normalization="sym", workers=1)
         for row, source in enumerate(sources[:12]):
             assert bits(together[[row]]) == bits(
-                approx_ppr_topk(graph, alpha, k=k, sources=source, normalization="sym")
+                approx_ppr_topk(graph, alpha, eps, k=k, sources=source, normalization="sym")
             )
 
 
@@ -191,7 +199,7 @@ def test_one_graph_serves_many_threads_and_tolerances():
 @pytest.mark.parametrize("leaves", [50_000, 500_000, 1_000_000])  # 64-bit mass, 32-bit, and too many for it
 def test_a_hub_is_neither_missed_nor_left_with_a_short_row(leaves):
     spokes = np.stack([np.zeros(leaves, int), np.arange(1, leaves + 1)])
-    ppr = approx_ppr_topk(np.hstack([spokes, spokes[::-1]]), sources=[0, 777])
+    ppr = approx_ppr_topk(np.hstack([spokes, spokes[::-1]]), eps=1e-4, sources=[0, 777])
     assert_array_equal(ppr[[0]].indices, np.arange(32))
     assert_array_equal(ppr[[1]].indices, [0, 777])
 
@@ -221,7 +229,7 @@ def test_an_output_too_large_for_memory_is_refused(monkeypatch):
     ("name", "value"),
     [
         *(("alpha", value) for value in (0, 1e-9, 1.5, np.nan, "0.2")),
-        *(("eps", value) for value in (0, -1, 1e-300, np.inf, np.nan, None)),
+        *(("eps", value) for value in (0, -1, 1e-300, np.inf, np.nan, None, "fast")),
         *(("k", value) for value in (0, -1, 2.5, True)),
         *(("sources", value) for value in ([-1], [10], [2**32], [0.5], [[0]], np.ones(10, bool))),
         ("normalization", "both"),

@@ -18,6 +18,7 @@ from pprcore import Graph, approx_ppr_topk, exact_ppr, open_ppr, store
 from pprcore.ppr import signature
 from pprcore.ppr.push import Push
 from pprcore.store import format as store_format
+from pprcore.store import reader
 from pprcore.store import writer as store_writer
 
 GRAPH = skewed_graph()
@@ -211,7 +212,7 @@ def test_a_running_store_is_locked_and_a_killed_one_resumes(folder, tmp_path):
     ("change", "message"),
     [
         ({"alpha": 0.2}, "alpha = 0.25, not 0.2"),
-        ({"eps": 1e-3}, "eps = 0.0001, not 0.001"),
+        ({"eps": 1e-3}, "eps = 'auto', not 0.001"),
         ({"k": 8}, "k = 32, not 8"),
         ({"normalization": "sym"}, "normalization = 'row', not 'sym'"),
         ({"sources": np.arange(600)[::-1]}, "other sources"),
@@ -285,7 +286,7 @@ def test_damaged_rows_are_not_resumed(folder):
         (lambda text: text[:100], "not a store's header"),
         (lambda text: "[]", "not a store's header"),
         (lambda text: text.replace('"alpha": 0.25', '"alpha": 0.15'), "ppr.json does not match its checksum"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "format version 2.*upgrade"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "format version 3.*upgrade"),
     ],
 )
 def test_a_bad_header_is_refused_and_kept(folder, edit, message):
@@ -361,7 +362,7 @@ def test_more_than_two_billion_entries_are_mapped_without_a_copy(folder):
             file.seek(0 if array is indptr else hole * array.itemsize)
             file.write(array.tobytes())
             files[name] = {"bytes": file.tell()}
-    matrix = store.matrix_of(folder, replace(store.read_header(folder), index_type="int64", files=files))
+    matrix = reader.matrix_of(folder, replace(store.read_header(folder), index_type="int64", files=files))
     assert_mapped(matrix)
     assert matrix.nnz == hole + EXPECTED.nnz
     np.testing.assert_array_equal(matrix[[599, 5]].toarray(), EXPECTED[[599, 5]].toarray())

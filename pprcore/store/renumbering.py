@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,35 +11,38 @@ from numpy.typing import NDArray
 from pprcore._helpers.rows import RowSource, take_rows
 from pprcore._helpers.sparse import csr_from_arrays
 from pprcore.graph import Graph
-from pprcore.ppr.push import Push
-from pprcore.store import check_parameters, open_ppr, other_graph
-from pprcore.store.format import Folder, Header, read_header
+from pprcore.store.format import Eps, Folder, Header, Settings, read_header
+from pprcore.store.reader import check_settings, open_ppr, other_graph
 
 
-class Placed(NamedTuple):
+class RenumberedStore(NamedTuple):
     """A store whose node i is the graph's node ``nodes[i]``."""
 
     folder: Folder
     nodes: NDArray[np.int32]
 
 
-def open_for(push: Push, store: Any) -> Any:
-    """The rows of all the graph's nodes, as a matrix or a `RowSource`, from a folder or a `Placed`."""
-    folder, given = store if isinstance(store, Placed) else (store, None)
+def open_for(
+    store: Folder | RenumberedStore, graph: Graph, settings: Settings, any_eps: bool
+) -> tuple[sp.csr_array | RowSource, Eps]:
+    """The rows of all the graph's nodes, and the store's eps."""
+    folder, given = store if isinstance(store, RenumberedStore) else (store, None)
     if not isinstance(folder, str | os.PathLike):
         raise TypeError(
             "a PPR store is given as the folder of approx_ppr_topk(..., out=folder), which records the graph "
             f"and the parameters, not as {type(store).__name__}"
         )
     header = read_header(folder)
-    nodes = place(folder, header, push.graph, given)
-    check_parameters(folder, header, push, "Make another store with the settings that are needed")
+    nodes = match_nodes(folder, header, graph, given)
+    settings = settings._replace(eps=header.eps) if any_eps else settings
+    check_settings(folder, header, settings, "Make another store with the settings that are needed")
     if not header.all_sources:
         raise ValueError(f"The PPR store {folder} holds chosen sources only, and all nodes are needed")
-    return open_ppr(folder) if nodes is None else _Renumbered(open_ppr(folder), nodes, push.graph.num_nodes)
+    ppr = open_ppr(folder)
+    return ppr if nodes is None else _Renumbered(ppr, nodes, graph.num_nodes), header.eps
 
 
-def place(
+def match_nodes(
     folder: Folder, header: Header, graph: Graph, nodes: NDArray[np.int32] | None = None
 ) -> NDArray[np.int32] | None:
     """The graph's nodes that the store's are, or None for all in order. The store of another graph is refused.

@@ -5,8 +5,9 @@ import pytest
 import scipy.sparse as sp
 from ppr_jobs import assert_same_bits, skewed_graph
 
-from pprcore import Graph, LazyNeighbors, approx_ppr_topk, graph
-from pprcore.store.placing import Placed
+from pprcore import Graph, LazyNeighbors, approx_ppr_topk
+from pprcore.graph import graph
+from pprcore.store.renumbering import RenumberedStore
 
 
 def spread(small, nodes, count):
@@ -23,16 +24,16 @@ def test_a_store_serves_a_graph_that_numbers_its_nodes_otherwise(tmp_path, monke
     large, stored = spread(small, nodes, 230), approx_ppr_topk(small, normalization="sym", out=tmp_path)
     expected = np.eye(230, dtype=np.float32)
     expected[np.ix_(nodes, nodes)] = stored.toarray()
-    rows = LazyNeighbors(large, store=Placed(tmp_path, nodes)).take(np.arange(230)[::-1])
+    rows = LazyNeighbors(large, store=RenumberedStore(tmp_path, nodes)).take(np.arange(230)[::-1])
     assert_same_bits(rows, sp.csr_array(expected[::-1]))
 
     with pytest.raises(ValueError, match="other edges"):
-        LazyNeighbors(large, store=Placed(tmp_path, np.roll(nodes, 1)))
+        LazyNeighbors(large, store=RenumberedStore(tmp_path, np.roll(nodes, 1)))
     outsider = np.setdiff1d(np.arange(230), nodes)[0]
     for edge in (outsider, nodes[0]), (nodes[0], outsider), (outsider, outsider):
         extra = sp.coo_array(([1.0], ([edge[0]], [edge[1]])), shape=(230, 230))
         with pytest.raises(ValueError, match="other edges"):
-            LazyNeighbors(large.adjacency() + extra, store=Placed(tmp_path, nodes))
+            LazyNeighbors(large.adjacency() + extra, store=RenumberedStore(tmp_path, nodes))
 
 
 def test_nodes_without_edges_cost_no_copy_of_the_graph(tmp_path, monkeypatch):
