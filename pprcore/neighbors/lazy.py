@@ -68,7 +68,13 @@ class LazyNeighbors(RowSource):
     def take(self, nodes: NDArray[np.integer]) -> sp.csr_array:
         if self.stored is None:
             ppr = approx_ppr_topk(
-                self.graph, self.alpha, self.eps, self.k, nodes, self.normalization, workers=self.workers
+                self.graph,
+                self.alpha,
+                self.eps,
+                self.k,
+                sources=nodes,
+                normalization=self.normalization,
+                workers=self.workers,
             )
         else:
             ppr = take_rows(self.stored, nodes)

@@ -1,7 +1,7 @@
 """Seed sets: walks that start from, and jump back to, several nodes."""
 
 import hashlib
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
@@ -38,7 +38,7 @@ def checked_starts(
 
 
 def _seed_sets(personalization: Personalization, num_nodes: int) -> SeedSets:
-    given = personalization if sp.issparse(personalization) else checks.array("personalization", personalization)
+    given: Any = personalization if sp.issparse(personalization) else checks.array("personalization", personalization)
     if given.dtype.kind not in "biuf":
         raise TypeError(f"personalization must be a dense or sparse matrix of real numbers, not {given.dtype}")
     if given.ndim not in (1, 2) or given.shape[-1] != num_nodes:
