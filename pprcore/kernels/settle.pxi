@@ -7,16 +7,18 @@
 #
 # The unsettled mass ends up partly near the nodes that hold it, and partly anywhere, in proportion to inflow.
 # Nodes are ranked by a guess: the estimate plus a share of both. Their doubt is how far off the guess may be.
-# The shares below were fitted on some twenty graphs at once; `python -m benchmarks.reports.precision` measures them.
+# The shares below were fitted on some twenty graphs at once. `python -m benchmarks.reports.precision` checks them.
 
-cdef double FIRST_EPS = 1e-4
+cdef double FIRST_EPS = 2e-4
 cdef double GROWTH = 3  # of the fullest residual from one stage to the next, relative to its threshold
 cdef double TOLERANCE = 0.01  # scores that differ by less than this share are as good as equal
-cdef double MISPLACED_SHARE = 0.05, MISPLACED_NODES = 0.1  # the top k have settled below k × the one + the other
-cdef double NEAR_LIMIT = 2  # times its estimate: the most that a node gets from nearby
-cdef double UNTOUCHED_GUESS = 0.7
-cdef double NEAR_GUESS = 0.44, NEAR_DOUBT = 0.8, FAR_GUESS = 0.35, FAR_DOUBT = 0.5, EDGE_DOUBT = 0.22
-cdef double PULLED_NEAR_GUESS = 0.3, PULLED_FAR_GUESS = 0.75, PULLED_DOUBT = 0.04, PULLED_GAP_DOUBT = 0.27
+cdef double MISPLACED_SHARE = 0.1, MISPLACED_NODES = 0.1  # the top k have settled below k × the one + the other
+cdef double HUB_DEGREE = 4  # times the mean
+cdef double HUB_MISPLACED_SHARE = 0.02  # their rows are harder to guess, and few enough to spend more on
+cdef double NEAR_LIMIT = 1.6  # times its estimate: the most that a node gets from nearby
+cdef double UNTOUCHED_GUESS = 2
+cdef double NEAR_GUESS = 0.35, NEAR_DOUBT = 0.65, FAR_GUESS = 0.78, FAR_DOUBT = 0.8, EDGE_DOUBT = 0.1
+cdef double PULLED_NEAR_GUESS = 0.25, PULLED_FAR_GUESS = 0.75, PULLED_DOUBT = 0.064, PULLED_GAP_DOUBT = 0.27
 cdef double PULL_EDGES = 4.5  # the most that a pull may visit for each edge that the pushes have
 
 cdef enum:
@@ -54,6 +56,7 @@ cdef class Settler(Pusher):
     cdef int64_t known  # how many of the touched nodes the last stage saw
     cdef int64_t volume  # their out-edges
     cdef int64_t work  # edges that the pushes have visited
+    cdef bint for_hub  # whether its source has many more out-edges than most
     cdef bint for_leaves  # whether it starts at the one node that the sources point to
 
     def __init__(
@@ -67,7 +70,7 @@ cdef class Settler(Pusher):
 
     cdef int64_t begin(self, const int32_t* sources, int64_t count, int64_t k, poll) except -1 nogil:
         cdef Walk* walk = &self.walk
-        cdef int64_t factor, first, leaves = 0
+        cdef int64_t factor, first, leaves = 0, degree = 0
         cdef double all_mass = 1
         if self.seed_indptr is not None:
             first = self.seed_indptr[sources[0]]
@@ -75,9 +78,11 @@ cdef class Settler(Pusher):
         else:
             if walk.distant and count > 4:
                 look_ahead(walk, <int64_t*>walk.slack, sources)
+            degree = walk.indptr[sources[0] + 1] - walk.indptr[sources[0]]
             leaves = count_twins(walk, sources, count) if walk.onward else 0
             self.sow(walk.indices + walk.indptr[sources[0]] if leaves else sources, &all_mass, 1)
         self.for_leaves = leaves > 0
+        self.for_hub = degree > HUB_DEGREE * max(<double>walk.edges / self.spare_node, 1)
         while True:
             while walk.head < walk.tail and walk.head <= LOG_LENGTH + walk.touches and not self.is_spent(k):
                 self.work += push_level(walk, <int64_t*>walk.slack, self.spare_node, poll)
@@ -135,6 +140,7 @@ cdef class Settler(Pusher):
         return 0
 
     cdef bint is_spent(self, int64_t k) noexcept nogil:
+        """Whether the walk has reached its limit of work, or the end of what float32 scores can tell apart."""
         return not self.eps and (self.work * self.alpha > 2.0**20 + 2.0**12 * k or self.reached < 1e-30)
 
     cdef void take_stock(self) noexcept nogil:
@@ -207,7 +213,7 @@ cdef class Settler(Pusher):
     cdef bint is_settled(self, int64_t k) noexcept nogil:
         """Choose the best k + 1 nodes, and say whether the best k are right, near enough."""
         cdef Walk* walk = &self.walk
-        cdef double allowed = MISPLACED_SHARE * k + MISPLACED_NODES
+        cdef double allowed = (HUB_MISPLACED_SHARE if self.for_hub else MISPLACED_SHARE) * k + MISPLACED_NODES
         cdef int64_t i
         self.guess()
         self.choose(k + 1)
@@ -307,9 +313,10 @@ cdef class Settler(Pusher):
             near = walk.onward * self.reached * self.fills_before(touched[i]) / (1 << FILL_BITS)
             far = self.unsettled * walk.inflows[i] / walk.edges
             walk.estimates[i] += self.alpha * near
+            near, far = walk.onward * near, walk.onward * far
             if walk.estimates[i]:
-                guesses[i] = min(walk.estimates[i] + walk.onward * (PULLED_NEAR_GUESS * near + PULLED_FAR_GUESS * far), 1)
-            walk.doubts[i] = walk.onward * (PULLED_DOUBT * (near + far) + PULLED_GAP_DOUBT * fabs(near - far)) + FLT_MIN
+                guesses[i] = min(walk.estimates[i] + PULLED_NEAR_GUESS * near + PULLED_FAR_GUESS * far, 1)
+            walk.doubts[i] = PULLED_DOUBT * (near + far) + PULLED_GAP_DOUBT * fabs(near - far) + FLT_MIN
         for i in range(walk.touches):
             fills[touched[i]] = 0
         return True

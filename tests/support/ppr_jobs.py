@@ -33,3 +33,10 @@ def loopback_client(workers, threads=1, processes=True):
     cluster = LocalCluster(n_workers=workers, threads_per_worker=threads, processes=processes, **options)
     with cluster, Client(cluster, set_as_default=False) as client:
         yield client
+
+
+def precision(rows, exact, k):
+    """The mean share of a row's places that hold a node with at least 99% of the exact k-th score."""
+    kth = np.sort(exact)[:, -k:][:, :1]
+    right = (exact >= 0.99 * kth) & (exact > 1e-12)  # below that, `exact` is not
+    return np.mean((right & (rows.toarray() > 0)).sum(axis=1) / np.minimum(right.sum(axis=1), k))

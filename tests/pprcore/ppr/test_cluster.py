@@ -72,7 +72,12 @@ def midway(monkeypatch, action):
 
 @pytest.mark.parametrize(
     "options",
-    [{"k": None, "sources": np.arange(90), "normalization": "sym"}, {"sources": [2999, 4, 4], "k": 2}, {"sources": []}],
+    [
+        {"k": None, "sources": np.arange(90), "normalization": "sym"},
+        {"sources": [2999, 4, 4], "k": 2},
+        {"sources": []},
+        {"personalization": GRAPH.adjacency()[:90]},
+    ],
 )
 def test_the_result_equals_that_of_threads(client, options):
     assert_same_bits(approx_ppr_topk(GRAPH, client=client, **options), approx_ppr_topk(GRAPH, **options))
