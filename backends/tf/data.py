@@ -60,7 +60,7 @@ class GraphDataset(keras.utils.PyDataset):
         **options: Any,
     ) -> None:
         super().__init__(**options)
-        self.batches = NodeBatches(features, ppr, labels, nodes, 0 if layers is None else layers)
+        self.batches = NodeBatches(features, ppr, labels, nodes, 1 if layers is None else layers)
         if layers is None and isinstance(ppr, RowSource):
             raise ValueError("LazyNeighbors needs layers, the model's number of attention layers")
         self.all_nodes, self.nodes, self.layers = nodes is None, self.batches.nodes, layers
@@ -92,7 +92,7 @@ class GraphDataset(keras.utils.PyDataset):
     def _batch(self, targets: np.ndarray) -> tuple[Any, ...]:
         inputs: tuple[Any, ...]
         if self.layers is None:
-            x, ppr, labels = self.batches.features, self.batches.ppr, self.batches.labels
+            x, ppr, labels = self.batches.features, self.batches.route[0][0], self.batches.labels
             inputs = _as_input(x), Neighbors.from_csr(ppr), *([] if self.all_nodes else [targets])
             labels = None if labels is None else labels[targets]
         else:

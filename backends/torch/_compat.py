@@ -53,3 +53,8 @@ def openmp_entry() -> int | None:
         return ctypes.cast(ctypes.CDLL(torch._C.__file__).GOMP_parallel, ctypes.c_void_p).value
     except (AttributeError, OSError):
         return None
+
+
+def has_forward_hooks(module: torch.nn.Module) -> bool:
+    """Whether hooks are known to be registered on this module's own call."""
+    return bool(getattr(module, "_forward_hooks", None) or getattr(module, "_forward_pre_hooks", None))

@@ -2,13 +2,17 @@
 
 from typing import Any
 
-from torch import Tensor, nn
+import torch
+from torch import Tensor
 
 from backends.torch import functional
+from backends.torch.functional import Features
 from backends.torch.linear import first_rows
-from backends.torch.models import Blocks, Network, per_hop
+from backends.torch.models import Network
 from backends.torch.sparse import Neighbors
+from backends.torch.stepwise import Blocks, Stepwise, per_hop
 from pprcore._helpers import checks
+from pprcore.batches.layerwise import Hop, Step
 
 
 class MLP(Network):
@@ -27,11 +31,13 @@ class MLP(Network):
             **options,
         )
 
-    def forward(self, x: Any, neighbors: Blocks = ()) -> Tensor:
+    def forward(self, x: Features, neighbors: Blocks = ()) -> Tensor:
         return super().forward(x)
 
+    steps = Network.steps
 
-class APPNP(nn.Module):
+
+class APPNP(Stepwise):
     """An MLP whose logits h are propagated: z ← (1 - α) Â z + α h (Gasteiger et al. 2019).
 
     It takes ``Neighbors.from_csr(pprcore.neighbors.gcn_neighbors(graph))``. Each step drops a
@@ -54,7 +60,7 @@ class APPNP(nn.Module):
         self.alpha = checks.number("alpha", alpha, 0, 1)
         self.edge_dropout = checks.number("edge_dropout", edge_dropout, 0, 1)
 
-    def forward(self, x: Any, neighbors: Blocks) -> Tensor:
+    def forward(self, x: Features, neighbors: Blocks) -> Tensor:
         return self.propagate(self.mlp(x), neighbors)
 
     def propagate(self, logits: Tensor, neighbors: Blocks) -> Tensor:
@@ -64,8 +70,20 @@ class APPNP(nn.Module):
             spread = step.lerp(first_rows(logits, block.shape[0]), self.alpha)
         return spread
 
+    def steps(self, embed: bool = False) -> list[Step]:
+        """Each node carries a pair: what has spread to it, and its own logits."""
 
-class PPRGo(nn.Module):
+        def teleport(messages: Any, blocks: Any, pair: Tensor) -> Tensor:
+            logits = pair[:, 1]
+            return torch.stack([_weighted_sum(blocks[0], messages[0], 0.0).lerp(logits, self.alpha), logits], 1)
+
+        if embed:
+            raise ValueError("APPNP has no embedding")
+        hops = [Hop(lambda pair: [pair[:, 0]], teleport, True)] * self.hops
+        return [lambda x: torch.stack([self.mlp(x)] * 2, 1), *hops, lambda pair: pair[:, 0]]
+
+
+class PPRGo(Stepwise):
     """An MLP whose logits are summed with fixed top-k PPR weights (Bojchevski et al. 2020).
 
     It takes ``Neighbors.from_csr(ppr_neighbors(graph))``. The other options go to `MLP`.
@@ -85,9 +103,14 @@ class PPRGo(nn.Module):
         self.mlp = MLP(in_channels, hidden_channels, out_channels, **options)
         self.edge_dropout = checks.number("edge_dropout", edge_dropout, 0, 1)
 
-    def forward(self, x: Any, neighbors: Blocks) -> Tensor:
+    def forward(self, x: Features, neighbors: Blocks) -> Tensor:
         (block,) = per_hop(neighbors, self.hops)
         return _weighted_sum(block, self.mlp(x), self.edge_dropout if self.training else 0.0)
+
+    def steps(self, embed: bool = False) -> list[Step]:
+        if embed:
+            raise ValueError("PPRGo has no embedding")
+        return [Hop(lambda x: [self.mlp(x)], lambda logits, blocks, _: _weighted_sum(blocks[0], logits[0], 0.0), False)]
 
 
 def _weighted_sum(neighbors: Neighbors, values: Tensor, dropout: float) -> Tensor:

@@ -2,6 +2,7 @@
 
 import atexit
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -67,6 +68,11 @@ class Team:
         tensor = torch.tensor(number, dtype=torch.float64, device=self.device)
         dist.all_reduce(tensor)
         return tensor.item()
+
+    def adopt_first(self, tensors: Iterable[torch.Tensor]) -> None:
+        """Overwrite the tensors with the first process's."""
+        for tensor in tensors if self.size > 1 else ():
+            dist.broadcast(tensor, 0)
 
     def parallel(self, module: nn.Module) -> nn.Module:
         """Give every process the first one's weights, and average the gradients from now on."""

@@ -1,33 +1,77 @@
 """Mini-batches of one graph as a ``DataLoader``."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 import torch
+from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from backends.torch.sparse import Neighbors
-from backends.torch.training import Batches, Inputs
+from backends.torch.sparse import Neighbors, SparseMatrix
 from pprcore._helpers import checks
 from pprcore._helpers.rows import Rows
 from pprcore._helpers.sparse import CsrArrays, csr_from_arrays
-from pprcore.batches import NodeBatches, field_rows, receptive_field, take_floats
+from pprcore.batches import NodeBatches
+from pprcore.batches.fields import field_rows, unwrapped
+from pprcore.batches.loading import take_floats
+from pprcore.batches.routes import Neighborhoods, Route
+
+Device = torch.device | str
 
 
-class _Targets(Dataset[Inputs]):
+class TensorBatch(NamedTuple):
+    """A model's arguments for some targets, and their labels."""
+
+    x: Any
+    blocks: list[Any]
+    labels: Tensor
+
+    def to(self, device: Device) -> "TensorBatch":
+        moved: dict[int, Any] = {}  # layers that share a block still do
+
+        def move(part: Any) -> Any:
+            if isinstance(part, dict):
+                return {name: move(each) for name, each in part.items()}
+            if isinstance(part, tuple):
+                return tuple(map(move, part))
+            return moved[id(part)] if id(part) in moved else moved.setdefault(id(part), part.to(device))
+
+        return TensorBatch(move(self.x), list(map(move, self.blocks)), move(self.labels))
+
+
+class _Targets(Dataset[TensorBatch]):
     def __init__(self, batches: NodeBatches) -> None:
         self.batches = batches
 
     def __len__(self) -> int:
         return len(self.batches.nodes)
 
-    def __getitems__(self, positions: Sequence[int]) -> Inputs:
+    def __getitems__(self, positions: Sequence[int]) -> TensorBatch:
         batches, targets = self.batches, self.batches.nodes[np.fromiter(positions, np.intp)]
-        nodes, blocks = field_rows(batches.ppr, targets, batches.layers)
-        labels = np.empty(0) if batches.labels is None else batches.labels[targets]
-        inputs = Inputs.of(take_floats(batches.features, nodes), [], labels)
-        return inputs._replace(blocks=[neighbors_of(block) for block in blocks])
+        labels = None if batches.labels is None else batches.labels[targets]
+        return cut_batch(batches.features, batches.route, targets, labels)
+
+
+def cut_batch(features: Any, route: Route, targets: np.ndarray, labels: np.ndarray | None = None) -> TensorBatch:
+    """What a model needs for `targets`, from checked features."""
+    nodes, layers = field_rows(route, targets)
+    distinct = {id(block): block for layer in layers for block in layer}
+    neighbors = {key: neighbors_of(block) for key, block in distinct.items()}
+    labels = np.empty(0) if labels is None else labels
+    return TensorBatch(
+        features_of(take_floats(features, nodes)),
+        [unwrapped([neighbors[id(block)] for block in layer]) for layer in layers],
+        torch.as_tensor(labels, dtype=torch.long if labels.ndim == 1 else torch.float32),
+    )
+
+
+def features_of(rows: Any) -> Any:
+    """An array, a SciPy matrix or a dict of them, as a model takes it."""
+    if isinstance(rows, dict):
+        return {name: features_of(part) for name, part in rows.items()}
+    return SparseMatrix.from_scipy(rows) if sp.issparse(rows) else torch.as_tensor(rows, dtype=torch.float32)
 
 
 def neighbors_of(block: Rows) -> Neighbors:
@@ -39,7 +83,7 @@ def neighbors_of(block: Rows) -> Neighbors:
     return Neighbors.from_checked(CsrArrays(indptr, indices, data), columns)
 
 
-class BatchLoader(DataLoader[Inputs]):
+class BatchLoader(DataLoader[TensorBatch]):
     """Yields ``(x, blocks, labels)``, and ``model(x, blocks)`` has one row per label.
 
     Parameters
@@ -48,6 +92,7 @@ class BatchLoader(DataLoader[Inputs]):
         (nodes, features): an array, which may be memory-mapped, a tensor or a sparse matrix.
     ppr
         The square matrix of ``pprcore.ppr_neighbors`` or ``pprcore.open_ppr``, or a ``pprcore.LazyNeighbors``.
+        For layers that read different matrices, a list with one, or a tuple of several, for each layer.
     labels
         A class or a row for each node of the graph. Without them, a batch's labels are empty.
     nodes
@@ -58,44 +103,33 @@ class BatchLoader(DataLoader[Inputs]):
         Where the batches are sent.
     batch_size, options
         Those of ``DataLoader``, such as `shuffle` and `num_workers`. A sampler draws positions in `nodes`.
+
+    Examples
+    --------
+    >>> loader = BatchLoader(np.ones((5, 3)), sp.eye_array(5), np.arange(5), layers=1, batch_size=2)
+    >>> [labels.tolist() for x, blocks, labels in loader]
+    [[0, 1], [2, 3], [4]]
     """
 
     def __init__(
         self,
         features: Any,
-        ppr: Any,
+        ppr: Neighborhoods,
         labels: Any = None,
         nodes: Any = None,
         *,
         layers: int,
         batch_size: int = 512,
-        device: torch.device | str = "cpu",
+        device: Device = "cpu",
         **options: Any,
     ) -> None:
         targets = _Targets(NodeBatches(features, ppr, labels, nodes, layers))
         super().__init__(targets, checks.integer("batch_size", batch_size, 1), collate_fn=_unchanged, **options)
         self.device = device
 
-    def __iter__(self) -> Iterator[Inputs]:  # type: ignore[override]
+    def __iter__(self) -> Iterator[TensorBatch]:  # type: ignore[override]
         return (batch.to(self.device) for batch in super().__iter__())
 
 
 def _unchanged(batch: Any) -> Any:
     return batch
-
-
-def batches_of(
-    features: Any,
-    ppr: Any,
-    labels: np.ndarray,
-    nodes: np.ndarray,
-    layers: int,
-    batch_size: int | None,
-    device: torch.device,
-    shuffle: bool = False,
-) -> Batches:
-    """What ``training.fit`` takes. Nodes that make one batch are cut once, not in every epoch."""
-    if batch_size is not None and len(nodes) > batch_size:
-        options: dict[str, Any] = {"layers": layers, "batch_size": batch_size, "device": device, "shuffle": shuffle}
-        return BatchLoader(features, ppr, labels, nodes, **options)
-    return [Inputs.gather(features, receptive_field(ppr, nodes, layers), labels[nodes], device)] if len(nodes) else []

@@ -1,29 +1,19 @@
 """Node classifiers built from the attention layers."""
 
-from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
 from backends.torch import functional
+from backends.torch.functional import Features
 from backends.torch.layers import GATLayer, PPRGATLayer
 from backends.torch.linear import Linear, first_rows
 from backends.torch.sparse import Neighbors
+from backends.torch.stepwise import Blocks, Stepwise, per_hop
 from pprcore._helpers import checks
+from pprcore.batches.layerwise import Hop, Step
 
-Blocks = Neighbors | Sequence[Neighbors]
 ACTIVATIONS = {"elu": nn.ELU, "relu": nn.ReLU}
-
-
-def per_hop(neighbors: Blocks, hops: int) -> list[Neighbors]:
-    """One matrix for all hops, or one for each, as ``pprcore.batches.receptive_field`` makes them."""
-    if isinstance(neighbors, Neighbors):
-        return [neighbors] * hops
-    if not isinstance(neighbors, list | tuple):
-        raise TypeError(f"neighbors must be Neighbors.from_csr(ppr_neighbors(graph)), not {type(neighbors).__name__}")
-    if len(neighbors) != hops:
-        raise ValueError(f"neighbors has {len(neighbors)} matrices, but the model takes {hops}")
-    return list(neighbors)
 
 
 class Stage(nn.Module):
@@ -39,16 +29,27 @@ class Stage(nn.Module):
         self.dropout = checks.number("dropout", dropout, 0, 1)
         self.layer, self.skip, self.finish, self.residual = layer, skip, finish, residual
 
-    def forward(self, x: Any, neighbors: Neighbors | None) -> Tensor:
+    def forward(self, x: Features, neighbors: Neighbors | None = None) -> Tensor:
         dropped = functional.dropout(x, self.dropout, self.training)
-        out = self.layer(dropped) if neighbors is None else self.layer(dropped, neighbors)
+        return self._finished(self.layer(dropped) if neighbors is None else self.layer(dropped, neighbors), dropped, x)
+
+    def hop(self) -> Hop:
+        """An attention stage's `forward` outside training, cut in two."""
+        layer: Any = self.layer
+        return Hop(
+            lambda x: [layer.send(x)],
+            lambda messages, blocks, own: self._finished(layer.receive(messages[0], own, blocks[0]), own, own),
+            layer.reads_own_input or self.skip is not None or self.residual,
+        )
+
+    def _finished(self, out: Tensor, dropped: Features, x: Any) -> Tensor:
         if self.skip is not None:
             out = out + self.skip(dropped, out.shape[0])
         out = self.finish(out)
         return out + first_rows(x, out.shape[0]) if self.residual else out
 
 
-class Network(nn.Module):
+class Network(Stepwise):
     """Dense layers, attention layers, then dense layers again. See `PPRGAT` for the arguments."""
 
     layer_class: ClassVar[type[PPRGATLayer | GATLayer]] = PPRGATLayer
@@ -102,23 +103,32 @@ class Network(nn.Module):
             rate = input_dropout if first else dropout
             self.stages.append(Stage(rate, layer, bypass, nn.Sequential(*finish), residual and not (first or last)))
 
-    def forward(self, x: Any, neighbors: Blocks = ()) -> Tensor:
+    def forward(self, x: Features, neighbors: Blocks = ()) -> Tensor:
         """Logits for the targets. `x` may be dense or sparse."""
         x = functional.as_features(x)
         for stage, block in self._route(neighbors):
             x = stage(x, block)
         return x
 
-    def embed(self, x: Any, neighbors: Blocks = ()) -> Tensor:
+    def embed(self, x: Features, neighbors: Blocks = ()) -> Tensor:
         """What the last layer receives."""
-        if len(self.stages) == 1:
-            raise ValueError("a model of one layer has no embedding")
         x = functional.as_features(x)
-        for stage, block in self._route(neighbors)[:-1]:
+        for stage, block in self._without_last(self._route(neighbors)):
             x = stage(x, block)
         return x
 
-    def attention(self, x: Any, neighbors: Blocks) -> list[Tensor]:
+    def steps(self, embed: bool = False) -> list[Step]:
+        stages: Any = self.stages
+        steps = [stage.hop() if attends else stage for stage, attends in zip(stages, self.attends, strict=True)]
+        return self._without_last(steps) if embed else steps
+
+    @staticmethod
+    def _without_last(layers: list[Any]) -> list[Any]:
+        if len(layers) == 1:
+            raise ValueError("a model of one layer has no embedding")
+        return layers[:-1]
+
+    def attention(self, x: Features, neighbors: Blocks) -> list[Tensor]:
         """Each attention layer's (entries, heads) weights, first layer first. Call ``eval()`` first."""
         x, weights = functional.as_features(x), []
         for stage, block in self._route(neighbors):
@@ -160,6 +170,14 @@ class PPRGAT(Network):
         ``"elu"`` or ``"relu"``.
     v2, prior, kernel
         See `PPRGATLayer`.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from pprcore import ppr_neighbors
+    >>> neighbors = Neighbors.from_csr(ppr_neighbors(torch.tensor([[0, 1, 2], [1, 2, 0]])))
+    >>> PPRGAT(5, 8, 2)(torch.randn(3, 5), neighbors).shape
+    torch.Size([3, 2])
     """
 
 

@@ -17,10 +17,9 @@ from torch.nn import functional as F
 from torch_geometric.nn import GATConv
 
 from pprgat import datasets
-from pprgat.columns.scaling import scale
 from pprgat.datasets import Dataset
 from pprgat.names import MODELS
-from pprgat.research.experiment import Experiment
+from pprgat.research.experiment import Experiment, encoded
 from pprgat.training import recipe
 
 from ..measure import Comparison, median_seconds
@@ -42,7 +41,7 @@ class PygGAT(nn.Module):
 
 
 def pyg_step(data: Dataset, compiled: bool) -> Callable[[], object]:
-    x = torch.tensor(sp.csr_array(scale(data.features, "l1", data.train)).toarray())
+    x = torch.tensor(sp.csr_array(encoded(data, "l1")).toarray())
     edge_index = torch.tensor(np.array(data.graph.adjacency().nonzero())).long()
     train, labels = torch.tensor(data.train).long(), torch.tensor(data.labels[data.train]).long()
     model: Any = PygGAT(x.shape[1], data.classes)
@@ -63,10 +62,10 @@ def pyg_step(data: Dataset, compiled: bool) -> Callable[[], object]:
 def our_step(data: Dataset, model: str) -> tuple[float, float]:
     """The seconds per step, and the test accuracy that the steps reached."""
     short = recipe.load(data.name, model, overrides=dict.fromkeys(("epochs", "patience", "validate_every"), STEPS))
-    trainer = Experiment(data, short, device="cpu").trainer
+    experiment = Experiment(data, short, device="cpu")
     started = time.perf_counter()
-    trained = trainer.fit(0, lambda epoch, score: None)
-    return (time.perf_counter() - started) / trained.epochs, trainer.score(trained.model, data.test)
+    trained = experiment.trainer.fit(0)
+    return (time.perf_counter() - started) / STEPS, experiment.score(trained.model, data.test)
 
 
 def comparisons() -> Iterator[Comparison]:

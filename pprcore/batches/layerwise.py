@@ -6,6 +6,7 @@ order, so it waits in a temporary file once there is much of it.
 
 import pickle
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise, repeat
 from typing import Any, NamedTuple
@@ -14,10 +15,10 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
+from pprcore import kernels
 from pprcore._helpers import checks
-from pprcore._helpers.rows import take_rows
-from pprcore._helpers.sparse import csr_from_arrays
-from pprcore.batches import renumbered
+from pprcore._helpers.rows import Rows, take_rows
+from pprcore.batches.routes import Route
 from pprcore.neighbors.lazy import LazyNeighbors
 
 Array = NDArray[Any]
@@ -31,21 +32,28 @@ TABLE_SHARE, SPOOL_SHARE = 1 / 4, 1 / 32
 
 
 class Hop(NamedTuple):
-    """A layer that reads the neighbours, cut in two."""
+    """A layer that reads the neighbours, cut in two. It has one kind of message for each matrix that it reads."""
 
     #: From some nodes' inputs to their messages.
-    send: Callable[[Any], Array]
-    #: From the messages of some targets and their neighbours, a targets-first block and their inputs, to their outputs.
-    receive: Callable[[Array, sp.csr_array, Any], Array]
+    send: Callable[[Any], Sequence[Any]]
+    #: From the messages, the targets-first blocks whose columns they belong to, and the targets' inputs, to outputs.
+    receive: Callable[[Sequence[Any], Sequence[Any], Any], Any]
     #: Whether `receive` reads those inputs. If not, they are not kept, and it gets None.
     reads_inputs: bool
 
 
+class Join(NamedTuple):
+    """A layer that takes one of the model's `NamedInputs` beside its own input."""
+
+    apply: Callable[[Any, Any], Any]
+    part: str
+
+
 #: Any other step maps each row by itself.
-Step = Hop | Callable[[Any], Array]
+Step = Hop | Join | Callable[[Any], Any]
 
 
-def layer_by_layer(steps: Sequence[Step], features: Any, neighbors: Any) -> Iterator[Array]:
+def layer_by_layer(steps: Sequence[Step], features: Any, route: Route) -> Iterator[Array]:
     """The last step's outputs for consecutive nodes. Each row of `LazyNeighbors` is computed once."""
     count, size = features.shape[0], min(max(CHUNK_CELLS // features.shape[1], FEWEST_ROWS), MOST_ROWS)
 
@@ -53,59 +61,75 @@ def layer_by_layer(steps: Sequence[Step], features: Any, neighbors: Any) -> Iter
         for start in range(0, max(count, 1), size):
             yield take_rows(matrix, np.arange(start, min(start + size, count), dtype=np.int32))
 
-    hops, computed = sum(isinstance(step, Hop) for step in steps), None
-    if hops > 1 and isinstance(neighbors, LazyNeighbors) and neighbors.stored is None:
-        computed = _Spool()
-        for rows in rows_of(neighbors):
-            computed.keep(rows)
-    chunks = rows_of(features)
+    uses, computed = Counter(id(matrix) for layer in route for matrix in layer), dict[int, _Spool]()
+    for matrix in (matrix for layer in route for matrix in layer):
+        if uses.pop(id(matrix), 0) > 1 and isinstance(matrix, LazyNeighbors) and matrix.stored is None:
+            computed[id(matrix)] = _Spool()
+            for rows in rows_of(matrix):
+                computed[id(matrix)].keep(rows)
+    chunks, layers = rows_of(features), iter(route)
     for index, step in enumerate(steps):
-        if not isinstance(step, Hop):
+        if isinstance(step, Join):
+            chunks = map(step.apply, chunks, rows_of(features.parts[step.part]))
+        elif isinstance(step, Hop):
+            again: Iterable[Any] = repeat(None)
+            if step.reads_inputs and index == 0:
+                again = rows_of(features)
+            elif step.reads_inputs:
+                again = spool = _Spool()
+                chunks = map(spool.keep, chunks)
+            matrices = [computed.get(id(matrix)) or rows_of(matrix) for matrix in next(layers)]
+            chunks = _hop(step, chunks, again, matrices, count)
+        else:
             chunks = map(step, chunks)
-            continue
-        again: Iterable[Any] = repeat(None)
-        if step.reads_inputs and index == 0:
-            again = rows_of(features)
-        elif step.reads_inputs:
-            again = spool = _Spool()
-            chunks = map(spool.keep, chunks)
-        chunks = _hop(step, chunks, again, computed or rows_of(neighbors), count)
     return chunks
 
 
-def joined(chunks: Iterable[Array], count: int, allocate: Callable[..., Array] = np.empty) -> Array:
+def joined(chunks: Iterable[Array], count: int) -> Array:
     """`count` rows in one array, without holding the chunks as well."""
-    whole, start = None, 0
-    for chunk in chunks:
-        whole = allocate((count, *chunk.shape[1:]), chunk.dtype) if whole is None else whole
-        whole[start : start + len(chunk)] = chunk
-        start += len(chunk)
-    assert whole is not None
-    return whole
+    return _joined_each(([chunk] for chunk in chunks), count, np.empty)[0]
+
+
+def _joined_each(chunks: Iterable[Sequence[Array]], count: int, allocate: Callable[..., Array]) -> list[Array]:
+    wholes, start = list[Array](), 0
+    for parts in chunks:
+        wholes = wholes or [allocate((count, *part.shape[1:]), part.dtype) for part in parts]
+        for whole, part in zip(wholes, parts, strict=True):
+            whole[start : start + len(part)] = part
+        start += len(parts[0])
+    return wholes
 
 
 def _hop(
-    hop: Hop, inputs: Iterable[Any], again: Iterable[Any], neighbors: Iterable[Any], count: int
+    hop: Hop, inputs: Iterable[Any], again: Iterable[Any], matrices: Sequence[Iterable[Any]], count: int
 ) -> Iterator[Array]:
-    table, first = joined(map(hop.send, inputs), count, _table), 0
-    for rows, own in zip(neighbors, again, strict=False):
+    tables, first = _joined_each(map(hop.send, inputs), count, _table), 0
+    for *chunk, own in zip(*matrices, again, strict=False):
         outputs = []
-        for start, stop in _cuts(rows, table):
-            entries = slice(rows.indptr[start], rows.indptr[stop])
-            indptr = rows.indptr[start : stop + 1] - entries.start
-            part = csr_from_arrays(rows.data[entries], rows.indices[entries], indptr, count)
-            nodes, block = renumbered(part, np.arange(first + start, first + stop, dtype=np.int32))
-            outputs.append(hop.receive(take_rows(table, nodes), block, None if own is None else own[start:stop]))
-        first += rows.shape[0]
+        for start, stop in _cuts(sum(rows.indptr.astype(np.int64) for rows in chunk), tables[0]):
+            targets = np.arange(first + start, first + stop, dtype=np.int32)
+            fields = [_renumbered(rows, start, stop, targets) for rows in chunk]
+            messages = [take_rows(table, nodes) for table, (nodes, _) in zip(tables, fields, strict=True)]
+            blocks = [block for _, block in fields]
+            outputs.append(hop.receive(messages, blocks, None if own is None else own[start:stop]))
+        first += chunk[0].shape[0]
         yield np.concatenate(outputs)
 
 
-def _cuts(rows: sp.csr_array, table: Array) -> Iterable[tuple[int, int]]:
+def _renumbered(rows: sp.csr_array, start: int, stop: int, targets: NDArray[np.int32]) -> tuple[Array, Rows]:
+    """The `targets` and the other nodes that their rows use; and those rows, with these nodes as columns."""
+    entries = slice(rows.indptr[start], rows.indptr[stop])
+    nodes, columns = kernels.batch.renumber(targets, rows.indices[entries].astype(np.int32, copy=False), rows.shape[1])
+    indptr = rows.indptr[start : stop + 1].astype(np.int64) - entries.start
+    return nodes, Rows(rows.data[entries], columns, indptr, len(nodes))
+
+
+def _cuts(indptr: Array, table: Array) -> Iterable[tuple[int, int]]:
     """Ranges of rows with a bounded number of entries. A small table bounds what is gathered by itself."""
     if table.size <= 2 * GATHERED_CELLS:
-        return [(0, rows.shape[0])]
-    marks = np.arange(0, rows.nnz, max(GATHERED_CELLS // table.shape[1], 1), dtype=rows.indptr.dtype)
-    return pairwise(np.unique([0, *rows.indptr.searchsorted(marks), rows.shape[0]]).tolist())
+        return [(0, len(indptr) - 1)]
+    marks = np.arange(0, indptr[-1], max(GATHERED_CELLS // table.shape[1], 1))
+    return pairwise(np.unique([0, *indptr.searchsorted(marks), len(indptr) - 1]).tolist())
 
 
 def _table(shape: tuple[int, int], dtype: np.dtype[Any]) -> Array:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from backends.common.metrics import score
+from backends.common.tasks import Task
 from pprcore import store
 from pprcore._helpers import checks
 from pprcore.store.renumbering import RenumberedStore, match_nodes
@@ -68,7 +68,6 @@ def train(job: Job, reading: dict[str, Any], settings: dict[str, Any], seed: int
     tell(f"Read {data}")
     if data.split is None and "split_index" in reading:
         raise ValueError("--split-index needs --split, or masks in the .npz file of --edges")
-    data, schema = _as_numbers(data, None)
     ppr = store_for(job.ppr, data)
     assert data.labels is not None
     codes, classes = data.labels, np.array(data.classes)
@@ -92,19 +91,15 @@ def train(job: Job, reading: dict[str, Any], settings: dict[str, Any], seed: int
         distributed=under_torchrun(),
     )
     validation = parts == VALIDATION if (parts == VALIDATION).any() else None
-    order = _name_order(schema)
-    x = data.features if order is None else data.features[:, order]
-    classifier.fit(data.graph, x, shown, validation=validation, ids=needed_ids(data), ppr=ppr)
+    classifier.fit(data.graph, data.features, shown, validation=validation, ids=needed_ids(data), ppr=ppr)
     if not leads():
         return None
-    if order is not None:
-        classifier._expect_columns(order)
     learned = classifier.classes_  # a given split may leave a class to the test nodes alone
     classifier.classes_ = classes[learned]
     classifier.metadata_ |= {
         "files": [None if path is None else _relative(path, job.out) for path in (job.edges, features)],
         "options": asdict(data.options),
-        "schema": schema,
+        "schema": data.schema and data.schema.to_json(),
     }
     probabilities = classifier.predict_proba(data.graph, data.features, ids=needed_ids(data), ppr=ppr)
     classifier.save(job.out)
@@ -163,7 +158,6 @@ def reopen(
     options = replace(trained, **reading)
     data = read_graph(edges, features, options=options, schema=schema, note=note, mapped=True)
     tell(f"Read {data}")
-    data = _as_numbers(data, manifest.metadata.get("schema"))[0]
 
     from pprgat.estimators.classifier import NodeClassifier
 
@@ -192,7 +186,7 @@ def store_for(folder: Path | None, data: GraphData) -> Path | RenumberedStore | 
 
 def needed_ids(data: GraphData) -> pl.Series | None:
     """Only a model without features looks its nodes up by id, and a list of millions of ids is slow to make."""
-    return data.ids if data.features is None else None
+    return data.ids
 
 
 def write_predictions(
@@ -212,29 +206,6 @@ def write_predictions(
         table = table.hstack(pl.DataFrame(probabilities, [f"p_{name}" for name in classifier.classes_], orient="row"))
     texts = pl.concat([data.ids, pl.Series(classifier.classes_.astype(str))])
     writing.write_table(table, path, writing.needs_quotes(texts), note)
-
-
-def _as_numbers(data: GraphData, schema: dict[str, Any] | None) -> tuple[GraphData, dict[str, Any] | None]:
-    """A frame as the matrix that a model of format 1 takes, and that model's schema."""
-    frame = data.features
-    if not isinstance(frame, pl.DataFrame):
-        return data, data.schema.to_json() if data.schema and data.schema.kind == "lists" else None
-    frame = frame.with_columns(pl.col(pl.String).str.normalize("NFKC").str.to_lowercase().str.strip_chars_end("."))
-    if schema is None:
-        values = {cells.name: cells.drop_nulls().unique().sort()[:1000] for cells in frame if cells.dtype == pl.String}
-        names, categories = zip(*[(name, v) for name in frame.columns for v in values.get(name, [None])], strict=True)
-        schema = {"kind": "table", "names": list(names), "categories": list(categories)}
-    pairs = zip(schema["names"], schema["categories"], strict=True)
-    columns = [frame[name].to_physical() if value is None else frame[name].eq_missing(value) for name, value in pairs]
-    return replace(data, features=np.column_stack([cells.cast(pl.Float32) for cells in columns])), schema
-
-
-def _name_order(schema: dict[str, Any] | None) -> np.ndarray | None:
-    """The order to train in, so that moving a table's columns does not change the predictions."""
-    if schema is None or schema["kind"] != "table":
-        return None
-    names = schema["names"]
-    return np.array(sorted(range(len(names)), key=lambda feature: (len(names[feature]), names[feature].casefold())))
 
 
 def _bundled(edges: Path, part: str) -> Path | None:
@@ -268,13 +239,14 @@ def _parts(job: Job, data: GraphData, seed: int) -> np.ndarray:
 
 
 def _test_scores(probabilities: np.ndarray, codes: np.ndarray) -> dict[str, Any]:
-    balanced = None
+    task = Task.of(codes, probabilities.shape[1], "accuracy" if codes.ndim == 1 else "micro_f1")
+    score, balanced = len(codes) and task.score(probabilities - 0.5, np.arange(len(codes))), None
     if len(codes) and codes.ndim == 1:
         right = probabilities.argmax(axis=1) == codes
         balanced = float(np.average(right, weights=1 / np.bincount(codes)[codes]))
     return {
         "metric": "accuracy" if codes.ndim == 1 else "micro-F1",
         "test_nodes": len(codes),
-        "test_score": score(probabilities - 0.5, codes) if len(codes) else None,
+        "test_score": score if len(codes) else None,
         "balanced_accuracy": balanced,
     }

@@ -1,4 +1,4 @@
-"""Labels as users hold them, their stratified split, weights for rare classes, and the score against them."""
+"""Labels as users hold them, and their stratified split."""
 
 from collections.abc import Collection, Mapping, Set
 from typing import Any
@@ -6,11 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from backends.common.metrics import score
 from pprcore._helpers import checks
 
-#: With ``class_weight="auto"``, no class weighs more than this many times another.
-MOST_IMBALANCE = 3.0
 MANY_CLASSES = 50
 
 
@@ -111,32 +108,3 @@ def stratified(codes: NDArray[Any], nodes: NDArray[np.intp], share: float, seed:
     taken = np.minimum(np.diff(np.round(np.cumsum(sizes) * share), prepend=0), sizes - 1)
     held = np.arange(len(order)) - np.repeat(np.cumsum(sizes) - sizes, sizes) < np.repeat(taken, sizes)
     return np.sort(nodes[order[~held]]), np.sort(nodes[order[held]])
-
-
-def class_weights(codes: NDArray[Any], classes: int, method: str | None) -> NDArray[np.float64]:
-    """Each class's weight in the loss or, with several labels, the weight of each label's positives."""
-    if method is None:
-        return np.ones(classes)
-    tolerated = {"auto": MOST_IMBALANCE, "balanced": 1.0}[checks.choice("class_weight", method, ("auto", "balanced"))]
-    if codes.ndim == 1:
-        counts = np.maximum(np.bincount(codes, minlength=classes), 1)
-        return np.maximum(counts.max() / counts / tolerated, 1)
-    positives = np.maximum(codes.sum(axis=0), 1)
-    weights = np.maximum((len(codes) - positives) / positives / tolerated, 1)
-    # Most labels are rare, and in full their weights would flood the predictions with false positives.
-    return weights if method == "balanced" else np.sqrt(weights)
-
-
-def score_by_name(logits: NDArray[Any], learned: NDArray[Any], codes: NDArray[Any], classes: NDArray[Any]) -> float:
-    """The score of logits for the `learned` classes, against labels that were encoded with other `classes`."""
-    index = {name: number for number, name in enumerate(learned.tolist())}
-    ours = np.array([index.get(name, len(index)) for name in classes.tolist()])
-    if codes.ndim == 1:
-        return score(logits, ours[codes])
-    if np.array_equal(classes, np.arange(len(index))):
-        return score(logits, codes)
-    # Classes that the model has never seen count as missed.
-    actual = np.zeros(logits.shape, np.int8)
-    actual[:, ours[ours < len(index)]] = codes[:, ours < len(index)]
-    unseen = codes[:, ours == len(index)]
-    return score(np.hstack([logits, np.zeros(unseen.shape)]), np.hstack([actual, unseen]))

@@ -1,117 +1,125 @@
-"""The torch side of `NodeClassifier`: training a network, and running it on some nodes."""
+"""From a graph, its features and a task to a fitted model."""
 
+import warnings
 import zlib
-from collections.abc import Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
+import scipy.sparse as sp
 
-from backends.common.schedule import Check
-from backends.torch import predict, training
-from backends.torch.devices import seeded
+from backends.common.tasks import Nodes, Task
 from backends.torch.distributed import Team
-from backends.torch.loading import batches_of
-from backends.torch.training import Inputs, Objective
+from pprcore import Graph
+from pprcore._helpers import checks
 from pprcore._helpers.progress import progress_bar
-from pprcore.batches import Batch, receptive_field
-from pprcore.neighbors.lazy import KnownRows, for_targets
-from pprgat.training.recipe import Recipe
-from pprgat.training.torch_trainer import batch_size_on, build_model, schedule_of
+from pprcore._helpers.rows import take_rows
+from pprgat.columns import Encoder
+from pprgat.columns.frames import Features
+from pprgat.columns.labels import stratified
+from pprgat.estimators.fitted import Fitted, Note, held
+from pprgat.estimators.portfolio import Sizes, is_single, plan_for
+from pprgat.estimators.recognition import TrainingNodes
+from pprgat.estimators.selection import Selection, Selector
+from pprgat.training.problem import Problem
+from pprgat.training.structure import Store, Structure
 
-import torch  # isort: skip  # after backends.torch, whose error names the missing extra
-
-#: Features, and the nodes whose labels are learned or checked with them.
-Lesson = tuple[Any, np.ndarray]
-
-
-def objective(weights: np.ndarray, multi_label: bool, device: torch.device) -> Objective:
-    tensor = torch.as_tensor(weights, dtype=torch.float32, device=device)
-    if multi_label:
-        return Objective(partial(torch.nn.functional.binary_cross_entropy_with_logits, pos_weight=tensor))
-
-    def weighted_accuracy(logits: np.ndarray, labels: np.ndarray) -> float:
-        return float(np.average(logits.argmax(axis=1) == labels, weights=weights[labels]))
-
-    loss = partial(torch.nn.functional.cross_entropy, weight=tensor)
-    return Objective(loss, weighted_accuracy, lambda labels: tensor[labels].sum().item())
+#: With fewer validation nodes than this, a choice among networks rests on cross-validation.
+ENOUGH_VALIDATION, FOLDS = 100, 4
 
 
-def train(
-    recipe: Recipe,
-    neighbors: Any,
-    lessons: Sequence[Lesson],
-    validation: Lesson,
-    codes: np.ndarray,
-    weights: np.ndarray,
-    seed: int,
-    team: Team,
-    progress: bool,
-) -> tuple[torch.nn.Module, list[Check], int | None]:
-    """The network, its checks and its batch size. Each epoch takes the next of the `lessons`.
+@dataclass(frozen=True)
+class Request:
+    """How a user wants a model trained. The estimators document the fields."""
 
-    The caller's random state is left as it was.
-    """
-    parts = [*lessons, validation]
-    digests = [(x.shape, zlib.crc32(nodes.tobytes() + codes[nodes].tobytes())) for x, nodes in parts]
-    team.insist_same("nodes, labels and settings", (recipe, digests))
-    parts = [(x, team.share(nodes)) for x, nodes in parts]
-    targets = np.concatenate([nodes for _, nodes in parts])
-    neighbors = for_targets(neighbors, targets, recipe.hops)
-    size = batch_size_on(team, recipe, validation[0], neighbors, len(targets))
-    *batches, checked = (
-        batches_of(x, neighbors, codes, nodes, recipe.hops, size, team.device, shuffle=index < len(lessons))
-        for index, (x, nodes) in enumerate(parts)
-    )
-    with (
-        seeded(team.seed(seed), team.device),
-        torch.enable_grad(),
-        progress_bar("Training", recipe.epochs, progress and not team.rank) as advance,
-    ):
-        model = build_model(recipe, validation[0].shape[1], len(weights)).to(team.device)
-        history = training.fit(
-            model,
-            lambda epoch: batches[epoch % len(batches)],
-            checked,
-            schedule_of(recipe),
-            lambda check: advance(recipe.validate_every, f"epoch {check.epoch}, validation {check.val_score:.1%}"),
-            objective(weights, codes.ndim > 1, team.device),
-            team,
-        )
-    return model.eval(), history, size
+    effort: str = "standard"
+    #: The settings that the user has named.
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    validation_fraction: float = 0.15
+    seed: int = 0
+    device: str = "auto"
+    distributed: bool = False
+    progress: bool = False
 
 
-def logits_at(
-    model: torch.nn.Module, recipe: Recipe, features: Any, neighbors: Any, nodes: np.ndarray, device: torch.device
-) -> np.ndarray:
-    """Of distinct `nodes`: from their part of the graph or, if that may be most of it, along with all others."""
-    if not isinstance(neighbors, KnownRows) and len(nodes) * recipe.k**recipe.hops > features.shape[0]:
-        return predict(model, features, neighbors)[nodes]
-    neighbors = for_targets(neighbors, nodes, recipe.hops)
-    size = batch_size_on(Team(device=device), recipe, features, neighbors, len(nodes)) or len(nodes)
-    batches = (
-        receptive_field(neighbors, nodes[start : start + size], recipe.hops) for start in range(0, len(nodes), size)
-    )
-    return np.concatenate([run(model, "forward", features, batch, device) for batch in batches])
+class Result(NamedTuple):
+    fitted: Fitted
+    selection: Selection
+    #: The nodes of ``selection.logits``.
+    validation: Nodes
+    #: What they are: "validation", "cross-validation" or, with too few labels to hold any out, "training".
+    scored_on: str
 
 
-@torch.no_grad()
-def run(model: torch.nn.Module, method: str, features: Any, batch: Batch, device: torch.device) -> Any:
-    """The result of one of a network's methods on a batch, as NumPy arrays."""
-    x, blocks, _ = Inputs.gather(features, batch, np.empty(0), device)
-    result = getattr(model, method)(x, blocks)
-    return [part.numpy(force=True) for part in result] if isinstance(result, list) else result.numpy(force=True)
+def fit(
+    graph: Graph,
+    features: Features | None,
+    ids: pl.Series | None,
+    task: Task,
+    request: Request,
+    validation: Nodes | None = None,
+    store: Store = None,
+    note: Note = warnings.warn,
+) -> Result:
+    """`validation` lists the labelled nodes that only choose and calibrate. By default, some are held out."""
+    splits, scored_on = _splits(task, validation, request)
+    chosen, team = dict(request.settings), Team.on(request.device, request.distributed)
+    scaling, equalize = chosen.get("scaling", "auto"), chosen.get("equalize", False)
+    encoder = None if features is None else Encoder.fit(features, scaling, bool(equalize), note=note)
+    sizes = Sizes(graph.num_nodes, graph.num_edges, encoder.width if encoder else 0, len(splits[0][0]), task.outputs)
+    plan = plan_for(sizes, request.effort, chosen, scored_on != "training", stored=store is not None)
+
+    structure, encoded = Structure(graph, store), None
+    if store is not None:
+        if not (readers := [recipe for recipe in plan.recipes.values() if recipe.reads_ppr]):
+            raise ValueError("a model without PPR attention has no use for a PPR store")
+        eps = structure.ppr(readers[0]).eps
+        plan = plan._replace(recipes={name: recipe.changed(eps=eps) for name, recipe in plan.recipes.items()})
+    if encoder is not None and features is not None:
+        encoded = encoder.encode(features, lambda text: None)
+        encoded = held(encoded) if plan.budget else encoded
+    if team.size > 1:
+        team.insist_same("graph and features", (graph.fingerprint, _digest(encoded)))
+        digests = [zlib.crc32(nodes.tobytes() + task.targets[nodes].tobytes()) for nodes in splits[0]]
+        team.insist_same("nodes, labels and settings", (plan, digests))
+
+    problems = [Problem.of(structure, encoded, task, *split) for split in splits]
+    with progress_bar("Training", 1, request.progress and not team.rank) as advance:
+        selection = Selector(problems, plan, request.seed, team.device, request.distributed, advance).run()
+
+    training_nodes = None
+    if selection.ensemble.knows_nodes or encoder is None:
+        # Labels that we held out have done their job, and may now inform their neighbours. The user's never do.
+        known = np.random.default_rng(0).permutation(task.labelled if validation is None else splits[0][0])
+        training_nodes = TrainingNodes.of(graph, encoded, ids, known, task.actual(known))
+    fitted = Fitted(encoder, selection.ensemble, training_nodes)
+    return Result(fitted, selection, np.concatenate([nodes for _, nodes in splits]), scored_on)
 
 
-def weights_of(model: torch.nn.Module) -> dict[str, np.ndarray]:
-    return {name: tensor.numpy(force=True) for name, tensor in model.state_dict().items()}
+def _splits(task: Task, validation: Nodes | None, request: Request) -> tuple[list[tuple[Nodes, Nodes]], str]:
+    """Pairs of training and validation nodes, and what to call the second."""
+    known = task.labelled
+    if validation is not None:
+        return [(np.setdiff1d(known, validation), validation)], "validation"
+    strata = np.zeros(len(task.targets), int) if task.targets.dtype.kind == "f" else task.targets
+    share = checks.number("validation_fraction", request.validation_fraction, 0, 0.9)
+    train, held_out = stratified(strata, known, share, request.seed)
+    # A handful of nodes would stop training at random, and their labels are better learned.
+    if len(held_out) < max(2, strata.max() + 1):
+        return [(known, known)], "training"
+    if len(held_out) >= ENOUGH_VALIDATION or is_single(request.effort, request.settings):
+        return [(train, held_out)], "validation"
+    order = np.random.default_rng(request.seed).permutation(known)
+    order = order[np.argsort(strata[order], kind="stable")] if strata.ndim == 1 else order
+    folds = [np.sort(order[at::FOLDS]) for at in range(FOLDS)]
+    return [(np.setdiff1d(known, fold), fold) for fold in folds], "cross-validation"
 
 
-def restore(recipe: Recipe, features: int, classes: int, weights: dict[str, np.ndarray]) -> torch.nn.Module:
-    with torch.device("meta"):  # nothing is drawn, and nothing is allocated before the shapes are compared
-        model = build_model(recipe, features, classes)
-    try:
-        model.load_state_dict({name: torch.tensor(array) for name, array in weights.items()}, assign=True)
-    except RuntimeError as error:
-        raise ValueError(f"the weights do not fit the recipe: {str(error).splitlines()[1].strip()}") from None
-    return model.eval()
+def _digest(features: Any) -> int:
+    """Of a few hundred rows."""
+    if features is None:
+        return 0
+    rows = take_rows(features, np.arange(0, features.shape[0], features.shape[0] // 256 + 1))
+    return zlib.crc32((rows.data if sp.issparse(rows) else rows).tobytes())

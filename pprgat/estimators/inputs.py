@@ -1,19 +1,18 @@
 """Checks of the graph, features, ids and validation nodes that `NodeClassifier` is given."""
 
 import sys
-import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 import scipy.sparse as sp
 
 from pprcore import Graph
 from pprcore._helpers import checks
-from pprcore._helpers.rows import checked_features, take_rows
-from pprcore._helpers.sparse import is_canonical
 from pprcore.graph import as_graph
-from pprgat.columns.labels import encode, labelled, stratified
+from pprgat.columns import as_columns
+from pprgat.columns.labels import encode, labelled
 
 
 class Nodes(NamedTuple):
@@ -25,13 +24,6 @@ class Nodes(NamedTuple):
 
     def names(self) -> Sequence[Any]:
         return range(self.graph.num_nodes) if self.ids is None else self.ids
-
-    def digest(self) -> tuple[str, int]:
-        """Of the graph and of a few hundred rows of the features."""
-        if self.features is None:
-            return self.graph.fingerprint, 0
-        rows = take_rows(self.features, np.arange(0, self.graph.num_nodes, self.graph.num_nodes // 256 + 1))
-        return self.graph.fingerprint, zlib.crc32((rows.data if sp.issparse(rows) else rows).tobytes())
 
     def positions(self, name: str, wanted: Any) -> np.ndarray:
         """Of ids or, if there are none, of node indices; or of a mask."""
@@ -56,19 +48,16 @@ class Nodes(NamedTuple):
         codes[self.positions("labels", labels)] = given
         return codes, classes
 
-    def split(self, codes: np.ndarray, validation: Any, fraction: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
-        """The training and the validation nodes. Unless `validation` lists those, they are `fraction` of each class."""
-        known = labelled(codes)
+    def validation(self, codes: np.ndarray, validation: Any) -> np.ndarray | None:
         if validation is None:
-            train, held_out = stratified(codes, known, checks.number("validation_fraction", fraction, 0, 0.9), seed)
-            # A handful of nodes would stop training at random, and their labels are better learned.
-            return (train, held_out) if len(held_out) >= max(2, codes.max() + 1) else (known, known)
+            return None
+        known = labelled(codes)
         held_out = np.unique(self.positions("validation", validation))
         if len(unlabelled := np.setdiff1d(held_out, known)):
             raise ValueError(f"validation holds node {self.names()[unlabelled[0]]!r}, which has no label")
         if not 0 < len(held_out) < len(known):
             raise ValueError("validation must hold some of the labelled nodes, and not all")
-        return np.setdiff1d(known, held_out), held_out
+        return held_out
 
 
 def checked(graph: Any, features: Any, ids: Any, fill_missing: bool, count: int | None = None) -> Nodes:
@@ -100,28 +89,11 @@ def checked(graph: Any, features: Any, ids: Any, fill_missing: bool, count: int 
         raise ValueError(f"{source} has {count:,} rows, and the graph has another number of nodes: {error}") from None
 
 
-def column_names(features: Any) -> list[str] | None:
-    """Those of a pandas or polars frame, if they are distinct text."""
-    names = list(getattr(features, "columns", ()))
-    return names if names and all(isinstance(name, str) for name in names) and len(set(names)) == len(names) else None
-
-
-def by_name(features: Any, schema: dict[str, Any] | None) -> Any:
-    """A frame's columns in the order of training, if they had names there too."""
-    names = column_names(features)
-    if names is None or not schema or schema["kind"] != "table" or any(schema["categories"]):
-        return features
-    if lacking := set(schema["names"]) - set(names):
-        raise ValueError(f"features lacks the column {min(lacking)!r}, which the model was trained on")
-    return features[list(schema["names"])]
-
-
 def _features(features: Any, fill_missing: bool) -> Any:
     """An array or a canonical CSR matrix. One of those is not copied, since it may be larger than memory."""
-    features = checked_features(features)
-    if sp.issparse(features) and not is_canonical(features.indptr, features.indices):
-        features = sp.csr_array(features.astype(np.promote_types(features.dtype, np.float32)))
-        features.sum_duplicates()
+    features = as_columns(features)
+    if isinstance(features, pl.DataFrame):
+        return features
     values = features.data if sp.issparse(features) else features
     if values.size and not (float(values.min()) > -1e38 and float(values.max()) < 1e38):
         if float(np.fmin.reduce(values, None)) <= -1e38 or float(np.fmax.reduce(values, None)) >= 1e38:

@@ -13,15 +13,12 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from pprcore._helpers.files import atomic_path
 
-FORMAT, VERSION, MANIFEST = "pprgat.NodeClassifier", 1, "model.json"
+FORMAT, VERSION, MANIFEST = "pprgat.NodeClassifier", 2, "model.json"
 WEIGHTS = r"^weights-[0-9a-f]{16}\.safetensors$"
-#: The settings that a format 1 model's outputs depend on.
-SETTINGS = {"architecture", "mode", "alpha", "eps", "k", "normalization", "v2", "prior", "hidden", "heads", "out_heads"}
-SETTINGS |= {"dense_layers", "attention_layers", "output_layers", "steps", "skip", "residual", "norm", "activation"}
 Part = TypeVar("Part", bound=BaseModel)
 
 
-class Manifest(BaseModel):
+class _Shared(BaseModel):
     """No field has a default, so a later release cannot read an old model differently."""
 
     model_config = ConfigDict(strict=True)
@@ -30,14 +27,21 @@ class Manifest(BaseModel):
     multi_label: bool
     #: None for a model without features.
     features: int | None = Field(ge=1)
-    #: For a model without features, the ids of the labelled nodes.
-    seed_ids: list[str] | None
     #: The constructor's arguments.
     parameters: dict[str, Any]
-    recipe: dict[str, Any]
     history: list[dict[str, float]]
     #: How the command line read the files.
     metadata: dict[str, Any]
+
+
+class Manifest(_Shared):
+    fitted: dict[str, Any]
+
+
+class Manifest1(_Shared):
+    #: For a model without features, the ids of the labelled nodes.
+    seed_ids: list[str] | None
+    recipe: dict[str, Any]
 
 
 class _Version(BaseModel):
@@ -74,7 +78,7 @@ def write(folder: Path, manifest: Manifest, arrays: dict[str, np.ndarray]) -> No
         (folder / str(earlier)).unlink(missing_ok=True)
 
 
-def read(folder: Path) -> tuple[Manifest, dict[str, np.ndarray]]:
+def read(folder: Path) -> tuple[Manifest | Manifest1, dict[str, np.ndarray]]:
     path = folder / MANIFEST
     if not path.is_file():
         raise FileNotFoundError(f"{folder} is not a saved model: it has no {MANIFEST}")
@@ -82,9 +86,8 @@ def read(folder: Path) -> tuple[Manifest, dict[str, np.ndarray]]:
     version = _parse(_Version, text, path).version
     if version > VERSION:
         raise ValueError(f"{path} has format version {version}, and this release reads up to {VERSION}: upgrade pprgat")
-    weights, manifest = folder / _parse(_Weights, text, path).weights, _parse(Manifest, text, path)
-    if lacking := SETTINGS - manifest.recipe.keys():
-        raise ValueError(f"{path} is damaged: its recipe lacks {', '.join(sorted(lacking))}")
+    weights = folder / _parse(_Weights, text, path).weights
+    manifest = _parse(Manifest, text, path) if version > 1 else _parse(Manifest1, text, path)
     content = weights.read_bytes()
     if _name_of(content) != weights.name:
         raise ValueError(f"{weights} is damaged: its content does not match the checksum in its name")

@@ -13,7 +13,7 @@ COMPARED = ("gat", "pprgat-noprior", "pprgat", "pprgat-local")
 def cells(dataset: str, depths: Sequence[int], seeds: range) -> list[Cell]:
     """Every model takes the default recipe, so only the attention and the depth differ."""
     return [
-        Cell(dataset, model, Recipe.of(MODELS[model] | {"attention_layers": depth}), seeds)
+        Cell(dataset, model, Recipe.of(MODELS[model] | {"attention_layers": depth, "eps": 1e-4}), seeds)
         for depth in depths
         for model in COMPARED
     ]

@@ -3,37 +3,19 @@
 import time
 from collections.abc import Callable
 from importlib import import_module
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
-from pprcore import Graph, LazyNeighbors
+from backends.common.schedule import best
+from backends.common.tasks import Nodes, Task
 from pprcore._helpers import checks
-from pprcore.neighbors import gcn_neighbors, graph_neighbors
-from pprcore.neighbors.lazy import for_targets
-from pprgat.columns.scaling import equalize, scale
+from pprgat.columns import Encoder
 from pprgat.datasets import Dataset
 from pprgat.names import BACKENDS
+from pprgat.training.problem import Problem, Report, Trainer
 from pprgat.training.recipe import Recipe
-
-#: Called with the epoch and the validation score.
-Report = Callable[[int, float], None]
-
-
-class Trained(NamedTuple):
-    model: Any
-    val_score: float
-    epochs: int
-
-
-class Trainer(Protocol):
-    """The class in ``pprgat.<backend>_trainer``, which `Experiment` builds."""
-
-    def fit(self, seed: int, report: Report) -> Trained:
-        """Train a new model. The test labels are not read."""
-
-    def score(self, model: Any, nodes: np.ndarray) -> float: ...
+from pprgat.training.structure import Structure
 
 
 class Run(NamedTuple):
@@ -44,15 +26,11 @@ class Run(NamedTuple):
     seconds: float
 
 
-def neighbors_for(graph: Graph, recipe: Recipe, store: Any = None) -> Any:
-    """What the model reads: a square matrix or, where it takes PPR, `LazyNeighbors`."""
-    if recipe.architecture in ("pprgat", "pprgo"):
-        return LazyNeighbors(graph, recipe.mode, recipe.alpha, recipe.eps, recipe.k, recipe.normalization, store=store)
-    if store is not None:
-        raise ValueError(f"a model of architecture {recipe.architecture!r} has no use for a PPR store")
-    if recipe.architecture == "mlp":
-        return sp.csr_array((graph.num_nodes, graph.num_nodes), dtype=bool)
-    return gcn_neighbors(graph) if recipe.architecture == "appnp" else graph_neighbors(graph)
+def encoded(dataset: Dataset, scaling: str, equalize: bool = False) -> Any:
+    """All the features. An inductive data set's other graphs stay unseen, and "standard" reads training rows only."""
+    rows = dataset.train if dataset.graph_ids is not None or scaling == "standard" else None
+    encoder = Encoder.fit(dataset.features, scaling, equalize, rows)
+    return encoder.encode(dataset.features, note=lambda text: None).take(np.arange(dataset.graph.num_nodes))
 
 
 class Experiment:
@@ -66,22 +44,24 @@ class Experiment:
         distributed: bool = False,
     ) -> None:
         module = import_module(f"pprgat.training.{checks.choice('the backend', backend, BACKENDS)}_trainer")
-        self.clock, started = clock, clock()
+        self.dataset, self.clock, started = dataset, clock, clock()
+        self.task = Task.of(dataset.labels.astype(np.int32), dataset.classes, dataset.metric.lower().replace("-", "_"))
         # No walk leaves its graph, so one call gives each of an inductive data set's graphs its own PPR.
-        targets = np.concatenate([dataset.train, dataset.val, dataset.test])
-        targets = np.arange(dataset.graph.num_nodes) if recipe.consistency else targets
-        neighbors = for_targets(neighbors_for(dataset.graph, recipe), targets, recipe.hops)
-        features = scale(dataset.features, recipe.scaling, dataset.train)
-        if recipe.equalize:  # an inductive data set's other graphs stay unseen
-            features = equalize(features, slice(None) if dataset.graph_ids is None else dataset.train)
-        self.dataset = dataset
-        self.trainer: Trainer = module.Trainer(dataset, recipe, features, neighbors, device, distributed)
+        structure = Structure(dataset.graph)
+        if recipe.reads_ppr and (recipe.consistency or recipe.hops > 1):
+            structure.ppr(recipe, whole=True)
+        features = encoded(dataset, recipe.scaling, recipe.equalize)
+        problem = Problem.of(structure, features, self.task, dataset.train, dataset.val, dataset.graph_ids)
+        self.trainer: Trainer = module.Trainer(problem, recipe, device, distributed)
         self.preparation_seconds = self.clock() - started
 
-    def run(self, seed: int, report: Report = lambda epoch, score: None) -> Run:
+    def score(self, model: Any, nodes: Nodes) -> float:
+        return self.task.score(self.trainer.logits(model, nodes), nodes)
+
+    def run(self, seed: int, report: Report = lambda check: None) -> Run:
         """Train and test. Each run is charged the whole preparation, PPR included."""
         started = self.clock()
-        trained = self.trainer.fit(seed, report)
-        test_score = self.trainer.score(trained.model, self.dataset.test)
+        model, history, _ = self.trainer.fit(seed, report)
+        test_score = self.score(model, self.dataset.test)
         seconds = self.clock() - started + self.preparation_seconds
-        return Run(seed, trained.val_score, test_score, trained.epochs, seconds)
+        return Run(seed, best(history).val_score, test_score, history[-1].epoch, seconds)

@@ -11,9 +11,10 @@ from pprcore._helpers.extras import require
 from pprcore._helpers.progress import progress_bar
 from pprgat.datasets import Dataset
 from pprgat.names import MODELS
-from pprgat.research.experiment import Experiment, Trainer
+from pprgat.research.experiment import Experiment
 from pprgat.research.search_space import PPI_PROXY, STEPS, VERSION, borrowed, first_guesses, stepped, suggest
 from pprgat.training import recipe
+from pprgat.training.problem import Trainer
 
 #: Far from the seeds of the results table, which count from 0.
 FIRST_SEED = 2000
@@ -24,8 +25,7 @@ BORROWED_TRIALS = 3
 
 def sustained_score(trainer: Trainer, seed: int, checks: int) -> float:
     """The best mean over consecutive validation checks. The best single check would favour noisy settings."""
-    scores: list[float] = []
-    trainer.fit(seed, lambda epoch, score: scores.append(score))
+    scores = [check.val_score for check in trainer.fit(seed).history]
     return max(statistics.fmean(scores[start : start + checks]) for start in range(max(len(scores) - checks, 0) + 1))
 
 

@@ -1,11 +1,14 @@
-"""When a training step on all labelled nodes would not fit, and which batch size does."""
+"""What a training step costs, and which batch size fits in memory."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
+from pprcore import LazyNeighbors
 from pprcore._helpers.rows import take_rows
+from pprcore.batches import NamedInputs
+from pprcore.batches.routes import Route
 from pprcore.neighbors.lazy import mean_row_length
 from pprgat.training.recipe import Recipe
 
@@ -14,34 +17,61 @@ STEP_SHARE = 1 / 3
 LARGEST_BATCH = 1024
 #: Copies of a hidden row, with gradients and the kernel's tables, and bytes of an entry. Both exceed what was measured.
 COPIES, ENTRY_BYTES = 4, 32
+#: Work is counted in multiplications of a sparse product. These are what other things cost in that unit.
+DENSE_WORK, ATTENTION_WORK, CELL_WORK, WEIGHT_WORK, LAYER_WORK = 0.35, 4, 35, 25, 2e6
 
 
-def batch_size_for(
-    recipe: Recipe, features: Any, neighbors: Any, targets: int, memory: int, fused: bool = True
-) -> int | None:
-    """The recipe's or, if it has none: None where one step on `targets` nodes fits in `memory`, else a size that does.
+class Cost(NamedTuple):
+    bytes: float
+    work: float
+
+
+class StepCosts:
+    """Estimates for a recipe's steps on a graph of `count` nodes. They depend on the data, and never on a clock.
 
     Without a `fused` kernel, attention holds a message for each entry.
     """
-    if recipe.batch_size is not None or recipe.consistency:
-        return recipe.batch_size
-    count, row_length = features.shape[0], mean_row_length(neighbors)
-    sample = take_rows(features, np.arange(0, count, count // 256 + 1))
-    feature_bytes = ENTRY_BYTES * sample.nnz / sample.shape[0] if sp.issparse(sample) else 12 * features.shape[1]
-    node_bytes = 4 * COPIES * recipe.hidden
-    entry_bytes = ENTRY_BYTES + (0 if fused else node_bytes)
 
-    def step_bytes(nodes: float) -> float:
-        """As if no two nodes shared a neighbour, until they cover the graph."""
-        total = nodes * node_bytes * recipe.output_layers
-        for _ in range(recipe.hops):
-            entries, nodes = nodes * row_length, min(nodes * row_length, count)
-            total += entries * entry_bytes + nodes * node_bytes * (recipe.architecture != "appnp")
-        return total + nodes * (feature_bytes + node_bytes * recipe.dense_layers)
+    def __init__(self, recipe: Recipe, inputs: Any, route: Route, count: int, fused: bool = True) -> None:
+        self.recipe, self.count, self.fused = recipe, count, fused
+        self.lengths = [[_row_length(matrix) for matrix in layer] for layer in route]
+        parts = inputs.parts.values() if isinstance(inputs, NamedInputs) else [inputs]
+        samples = [take_rows(part, np.arange(0, part.shape[0], part.shape[0] // 256 + 1)) for part in parts]
+        self.entries = sum(rows.nnz / rows.shape[0] for rows in samples if sp.issparse(rows))
+        self.cells = sum(rows.shape[1] for rows in samples if not sp.issparse(rows))
+        self.width = sum(rows.shape[1] for rows in samples)
 
-    budget, size = STEP_SHARE * memory, LARGEST_BATCH
-    if step_bytes(targets) <= budget:
-        return None
-    while size > 1 and step_bytes(size) > budget:
-        size //= 2
-    return size
+    def of(self, targets: float) -> Cost:
+        """As if no two targets shared a neighbour, until they cover the graph."""
+        recipe, hidden, nodes = self.recipe, self.recipe.hidden, min(targets, self.count)
+        row_bytes, row_work = 4 * COPIES * hidden, hidden * (DENSE_WORK * hidden + CELL_WORK)
+        if recipe.architecture == "appnp":  # what it spreads is only as wide as the classes
+            spread_bytes, spread_work, channels = 0.0, 0.0, 16
+        else:
+            spread_bytes, spread_work, channels = row_bytes * (1 + (recipe.architecture == "mixed")), row_work, hidden
+        size, work = nodes * row_bytes * recipe.output_layers, nodes * row_work + LAYER_WORK * (2 + recipe.hops)
+        for left, lengths in enumerate(reversed(self.lengths)):
+            attended = nodes * lengths[0] * (recipe.has_attention and left < recipe.attention_layers)
+            entries, rows = nodes * sum(lengths), nodes
+            nodes = min(nodes + entries, self.count)
+            size += entries * ENTRY_BYTES + attended * row_bytes * (not self.fused) + nodes * spread_bytes
+            work += (entries + attended * (ATTENTION_WORK - 1)) * channels + (rows + nodes) * spread_work / 2
+        size += nodes * (ENTRY_BYTES * self.entries + 12 * self.cells + row_bytes * recipe.dense_layers)
+        work += nodes * (hidden * (self.entries + DENSE_WORK * self.cells + CELL_WORK) + CELL_WORK * self.cells / 4)
+        return Cost(size, work + WEIGHT_WORK * self.width * hidden)
+
+    def batch_size(self, targets: int, memory: float) -> int | None:
+        """The recipe's or, if it has none: None where one step on `targets` nodes fits, else a size that does."""
+        budget, size = STEP_SHARE * memory, LARGEST_BATCH
+        if self.recipe.batch_size is not None or self.of(targets).bytes <= budget:
+            return self.recipe.batch_size
+        while size > 1 and self.of(size).bytes > budget:
+            size //= 2
+        return size
+
+
+def _row_length(matrix: Any) -> float:
+    if not isinstance(matrix, LazyNeighbors):
+        return mean_row_length(matrix)
+    degree = matrix.graph.num_edges / max(matrix.shape[0], 1)
+    return (matrix.k or 0) * (matrix.mode != "local") + degree * (matrix.mode != "topk")

@@ -23,21 +23,25 @@ Share = Annotated[float, Field(ge=0, lt=1)]
 Layers = Annotated[int, Field(ge=0, le=64)]
 
 
-class Recipe(BaseModel):
-    """docs/training.md explains each field."""
-
+class _Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    architecture: Literal["pprgat", "gat", "appnp", "pprgo", "mlp"] = "pprgat"
-    scaling: Literal["none", "l1", "l2", "standard"] = "l1"
+
+class ColumnSettings(_Settings):
+    scaling: Literal["auto", "none", "l1", "l2", "standard"] = "l1"
     equalize: bool = False
 
+
+class PPRSettings(_Settings):
     mode: Literal["topk", "local", "union"] = "topk"
     alpha: float = 0.25
-    eps: float = 1e-4
+    eps: Literal["auto"] | float = "auto"
     k: PositiveInt = 32
     normalization: Literal["row", "sym", "col"] = "sym"
 
+
+class ModelSettings(_Settings):
+    architecture: Literal["pprgat", "mixed", "gat", "appnp", "pprgo", "mlp"] = "pprgat"
     v2: bool = False
     prior: bool = True
     kernel: Literal["auto", "native", "triton", "portable"] = "auto"
@@ -56,6 +60,20 @@ class Recipe(BaseModel):
     dropout: Share = 0.6
     attention_dropout: Share = 0.6
 
+
+class MixedSettings(_Settings):
+    """What only the architecture "mixed" has."""
+
+    edge_layers: Layers = 0
+    edge_weights: Literal["mean", "sym"] = "mean"
+    batch_norm: bool = False
+    degrees: bool = False
+    links: bool = False
+    nearby_labels: Annotated[int, Field(ge=0, le=3)] = 0
+    masked_labels: Share = 0.0
+
+
+class TrainingSettings(_Settings):
     batch_size: PositiveInt | None = None
     epochs: PositiveInt = 1000
     patience: PositiveInt = 100
@@ -65,6 +83,7 @@ class Recipe(BaseModel):
     weight_decay: NonNegativeFloat = 5e-4
     attention_decay: NonNegativeFloat = 0.0
     lasso: NonNegativeFloat = 0.0
+    clip: NonNegativeFloat = 0.0
     anneal: bool = False
     averaging: Share = 0.0
     mixed_precision: bool = False
@@ -75,6 +94,10 @@ class Recipe(BaseModel):
     confidence: Share = 0.0
     ramp_epochs: PositiveInt = 100
     unlabelled: PositiveInt = 512
+
+
+class Recipe(TrainingSettings, MixedSettings, ModelSettings, PPRSettings, ColumnSettings):
+    """All the parts, as one flat table. docs/training.md explains each field."""
 
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> "Recipe":
@@ -92,13 +115,21 @@ class Recipe(BaseModel):
             raise ValueError(f"hidden = {recipe.hidden} must be a multiple of heads = {recipe.heads}")
         if recipe.has_attention and not recipe.attention_layers:
             raise ValueError(f"attention_layers must be at least 1 for {recipe.architecture}")
-        if recipe.consistency and recipe.batch_size:
-            raise ValueError("consistency takes no batch_size: each of its steps has all training nodes")
+        mixed_only = recipe.model_dump(include=set(MixedSettings.model_fields), exclude_defaults=True)
+        if mixed_only and recipe.architecture != "mixed":
+            raise ValueError(f'{min(mixed_only)} is a setting of architecture = "mixed" only')
         return recipe
+
+    def changed(self, **settings: Any) -> "Recipe":
+        return self.of(self.model_dump() | settings)
 
     @property
     def has_attention(self) -> bool:
-        return self.architecture in ("pprgat", "gat")
+        return self.architecture in ("pprgat", "gat") or (self.architecture == "mixed" and self.attention_layers > 0)
+
+    @property
+    def reads_ppr(self) -> bool:
+        return self.architecture == "pprgo" or (self.has_attention and self.architecture != "gat")
 
     @property
     def channels(self) -> int:
@@ -117,7 +148,8 @@ class Recipe(BaseModel):
     @property
     def hops(self) -> int:
         """How many times the model reads its neighbours."""
-        return {"mlp": 0, "pprgo": 1, "appnp": self.steps}.get(self.architecture, self.attention_layers)
+        layers = max(self.attention_layers, self.edge_layers)
+        return {"mlp": 0, "pprgo": 1, "appnp": self.steps}.get(self.architecture, layers)
 
 
 def _shipped(dataset: str, name: str) -> dict[str, Any]:

@@ -1,103 +1,181 @@
-"""A recipe as a torch model and its batches."""
+"""Training in torch: early stopping on validation, and the best weights restored."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import fields
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
+from itertools import chain, cycle, zip_longest
 from typing import Any
 
 import numpy as np
 
-from backends.common.schedule import best
-from backends.torch import APPNP, GAT, MLP, PPRGAT, PPRGo, functional, training
+from backends.common.penalties import lasso_after, penalty
+from backends.common.schedule import Check, annealing, average_decay, record, stalled
+from backends.common.tasks import Floats, Nodes
 from backends.torch.devices import seeded
 from backends.torch.distributed import Team
-from backends.torch.loading import batches_of
-from backends.torch.training import Batches, Inputs, Schedule
-from pprcore._helpers import checks
-from pprcore.batches import receptive_field
-from pprgat.datasets import Dataset
-from pprgat.research.experiment import Report, Trained
-from pprgat.training.batching import batch_size_for
+from backends.torch.loading import TensorBatch, cut_batch
+from backends.torch.threads import sharing_cores
+from pprcore.batches.routes import precomputed
+from pprgat.training.problem import Problem, Report, Trained, widths_of
 from pprgat.training.recipe import Recipe
+from pprgat.training.torch_models import build_model, memory_of, output_chunks, step_costs
+from pprgat.training.torch_steps import Step, StepLoss, optimizers_for, suits_bfloat16
 
 import torch  # isort: skip  # after backends.torch, whose error names the missing extra
 
-MOST_UNLABELLED_BATCHES = 24
-
-
-def build_model(recipe: Recipe, in_channels: int, classes: int) -> torch.nn.Module:
-    sizes, options = (in_channels, recipe.channels, classes), recipe.network()
-    if recipe.has_attention:
-        return (PPRGAT if recipe.architecture == "pprgat" else GAT)(*sizes, **options)
-    options["layers"] = options.pop("dense_layers")
-    del options["attention_layers"], options["heads"]
-    if recipe.architecture == "appnp":
-        return APPNP(*sizes, recipe.steps, recipe.alpha, recipe.attention_dropout, **options)
-    if recipe.architecture == "pprgo":
-        return PPRGo(*sizes, recipe.attention_dropout, **options)
-    return MLP(*sizes, **options)
-
-
-def schedule_of(recipe: Recipe) -> Schedule:
-    return Schedule(**recipe.model_dump(include={field.name for field in fields(Schedule)}))
-
-
-def batch_size_on(team: Team, recipe: Recipe, features: Any, neighbors: Any, targets: int) -> int | None:
-    """The smallest that any of the team's processes needs for its `targets` nodes."""
-    on_gpu = team.device.type == "cuda"
-    memory = torch.cuda.mem_get_info(team.device)[1] if on_gpu else checks.memory_bytes() // team.on_machine
-    fused = recipe.kernel != "portable" and (not on_gpu or recipe.kernel == "triton" or functional.TRITON_BY_DEFAULT)
-    sizes = team.gather(batch_size_for(recipe, features, neighbors, targets, memory, fused))
-    return min(filter(None, sizes), default=None)
+#: The groups of unlabelled nodes that take turns in the consistency loss.
+MOST_UNLABELLED_GROUPS = 24
 
 
 class Trainer:
-    """Each batch holds only the nodes that its targets' outputs depend on."""
+    """Each batch holds only the nodes that its targets' outputs depend on. A process cuts its own share of them."""
 
-    def __init__(
-        self, dataset: Dataset, recipe: Recipe, features: Any, neighbors: Any, device: str, distributed: bool
-    ) -> None:
-        self.team = Team.on(device, distributed)
-        if recipe.consistency and (dataset.labels.ndim > 1 or dataset.graph_ids is not None):
-            raise ValueError("consistency needs a single graph with one class per node")
-        self.dataset, self.recipe, self.features, self.neighbors = dataset, recipe, features, neighbors
-        targets = len(self.team.share(dataset.train)) + len(self.team.share(dataset.val))
-        self.batch_size = batch_size_on(self.team, recipe, features, neighbors, targets)
-        self.train, self.validation = self.batches(dataset.train, shuffle=True), self.batches(dataset.val)
+    def __init__(self, problem: Problem, recipe: Recipe, device: Any = "auto", distributed: bool = False) -> None:
+        self.problem, self.team = problem, Team.on(device, distributed)
+        self.inputs, self.route = problem.scene.inputs(recipe), problem.scene.structure.route(recipe)
+        train, validation = (max(map(len, problem.by_graph(nodes))) for nodes in (problem.train, problem.validation))
+        count = self.inputs.shape[0] if problem.graph_ids is None else int(np.bincount(problem.graph_ids).max())
+        costs = step_costs(recipe, self.inputs, self.route, count, self.team.device)
+        others = recipe.unlabelled if recipe.consistency else 0
+        sizes = self.team.gather(
+            costs.batch_size((train + validation) // self.team.size + others, memory_of(self.team))
+        )
+        self.recipe = recipe.changed(batch_size=min(filter(None, sizes), default=None))
 
-    def batches(self, nodes: np.ndarray, shuffle: bool = False) -> Batches:
-        """This process's share. Without a batch size, one batch per graph."""
-        if self.batch_size is None and self.dataset.graph_ids is not None:
-            return [self._inputs(group, group) for group in self.team.share(self.dataset.by_graph(nodes))]
-        data = self.features, self.neighbors, self.dataset.labels, self.team.share(nodes)
-        return batches_of(*data, self.recipe.hops, self.batch_size, self.team.device, shuffle)
+        def work(nodes: int, others: int) -> float:
+            size = min(self.recipe.batch_size or nodes, nodes)
+            return nodes / size * costs.of(size + others).work
 
-    def fit(self, seed: int, report: Report) -> Trained:
-        with seeded(self.team.seed(seed), self.team.device):
-            model = build_model(self.recipe, self.features.shape[1], self.dataset.classes).to(self.team.device)
-            train = self._with_unlabelled(seed) if self.recipe.consistency else lambda epoch: self.train
-            history = training.fit(
-                model,
-                train,
-                self.validation,
-                schedule_of(self.recipe),
-                lambda check: report(check.epoch, check.val_score),
-                team=self.team,
-            )
-        return Trained(model, best(history).val_score, history[-1].epoch)
+        passes = recipe.samples if recipe.consistency else 1
+        #: Of one epoch with its share of the validation, in the unit of `StepCosts`.
+        self.work = passes * work(train, others) + work(validation, 0) / 3 / recipe.validate_every
 
-    def score(self, model: torch.nn.Module, nodes: np.ndarray) -> float:
-        return training.evaluate(model, self.batches(nodes), team=self.team)[1]
+    def fit(self, seed: int, report: Report = lambda check: None) -> Trained:
+        """Train a new model. The caller's random state is left as it was."""
+        team, problem = self.team, self.problem
+        with seeded(team.seed(seed), team.device), torch.enable_grad(), sharing_cores():
+            model = build_model(self.recipe, widths_of(self.inputs), problem.task.outputs).to(team.device)
+            return self._train(model, *self._batches(np.random.default_rng(seed)), report)
 
-    def _inputs(self, targets: np.ndarray, labelled: np.ndarray) -> Inputs:
-        batch = receptive_field(self.neighbors, targets, self.recipe.hops)
-        return Inputs.gather(self.features, batch, self.dataset.labels[labelled], self.team.device)
+    def logits(self, model: torch.nn.Module, nodes: Nodes) -> Floats:
+        return np.concatenate(list(output_chunks(model, self.recipe, self.inputs, self.route, nodes)))
 
-    def _with_unlabelled(self, seed: int) -> Callable[[int], Sequence[Inputs]]:
-        """Each epoch adds the next group of other nodes to the training nodes, without their labels."""
-        train = self.dataset.train
-        others = np.random.default_rng(seed).permutation(np.setdiff1d(np.arange(self.features.shape[0]), train))
-        groups = np.array_split(others, max(1, round(len(others) / self.recipe.unlabelled)))[:MOST_UNLABELLED_BATCHES]
-        train, groups = self.team.share(train), list(map(self.team.share, groups))
-        batch = cache(lambda index: self._inputs(np.concatenate([train, groups[index]]), train))
-        return lambda epoch: [batch(epoch % len(groups))] if len(train) else []
+    def _groups(self, nodes: Nodes) -> list[Nodes]:
+        """This process's batches of targets."""
+        size, share = self.recipe.batch_size, self.team.share
+        if size is None and self.problem.graph_ids is not None:
+            return share(self.problem.by_graph(nodes))
+        nodes = share(nodes)
+        return [nodes[start : start + (size or len(nodes))] for start in range(0, len(nodes), size or len(nodes) or 1)]
+
+    def _batches(self, random: np.random.Generator) -> tuple[Callable[[int], tuple[int, Iterable[Step]]], Any]:
+        """For an epoch, the number of its steps and the steps; and what gives the validation batches."""
+        problem, recipe, device = self.problem, self.recipe, self.team.device
+        lessons = [(inputs, self._groups(nodes)) for inputs, nodes in problem.lessons(recipe)]
+        checked, extras = self._groups(problem.validation), self._unlabelled(random)
+        learned = (group for _, groups in lessons for group in groups)
+        route = precomputed(self.route, np.concatenate([problem.train[:0], *learned, *checked, *extras]))
+
+        def cut(inputs: Any, nodes: Nodes, extra: int) -> Step:
+            batch = cut_batch(inputs, route, np.r_[nodes, extras[extra]], problem.task.targets[nodes])
+            return Step(batch.to(device), torch.tensor(problem.task.weights_of(nodes), dtype=torch.float32).to(device))
+
+        @cache
+        def kept(lesson: int, group: int, extra: int) -> Step:
+            return cut(lessons[lesson][0], lessons[lesson][1][group], extra)
+
+        turns = cycle(range(len(extras)))
+
+        def steps(epoch: int) -> tuple[int, Iterable[Step]]:
+            inputs, groups = lessons[lesson := epoch % len(lessons)]
+            if recipe.batch_size is None or len(groups) < 2:
+                return len(groups), (kept(lesson, at, next(turns)) for at in random.permutation(len(groups)))
+            mixed = np.split(random.permutation(np.concatenate(groups)), np.cumsum(list(map(len, groups)))[:-1])
+            return len(groups), (cut(inputs, nodes, next(turns)) for nodes in mixed)
+
+        def validation() -> Iterator[tuple[Nodes, TensorBatch]]:
+            return ((nodes, cut_batch(self.inputs, route, nodes).to(device)) for nodes in checked)
+
+        small = recipe.batch_size is None or len(checked) < 2
+        return steps, cache(lambda: list(validation())) if small else validation
+
+    def _unlabelled(self, random: np.random.Generator) -> list[Nodes]:
+        """Groups of other nodes from the whole graph or, of several graphs, from the training ones."""
+        problem, size = self.problem, self.recipe.unlabelled
+        if not self.recipe.consistency:
+            return [problem.train[:0]]
+        others = np.setdiff1d(np.arange(self.inputs.shape[0]), problem.train)
+        if problem.graph_ids is not None:
+            others = others[np.isin(problem.graph_ids[others], problem.graph_ids[problem.train])]
+        groups = np.array_split(random.permutation(others), max(1, round(len(others) / size)))
+        return list(map(self.team.share, groups if self.recipe.batch_size else groups[:MOST_UNLABELLED_GROUPS]))
+
+    def _train(self, model: torch.nn.Module, steps_of: Any, validation: Any, report: Report) -> Trained:
+        recipe, team = self.recipe, self.team
+        loss_of = team.parallel(StepLoss(model, recipe, self.problem.task.loss))
+        named, optimizers = dict(model.named_parameters()), optimizers_for(model, recipe)
+        live = [tensor.detach() for tensor in chain(model.parameters(), model.buffers()) if tensor.is_floating_point()]
+        average = _copy(live) if recipe.averaging else live
+        in_bfloat16 = recipe.mixed_precision and suits_bfloat16(team.device)
+        history: list[Check] = []
+        done = 0
+
+        for epoch in range(1, recipe.epochs + 1):
+            model.train()
+            (own, steps), total = steps_of(epoch), torch.zeros((), device=team.device)
+            count = max(team.gather(own))
+            for index, step in zip_longest(range(count), steps):
+                if step is not None and recipe.masked_labels:  # the other steps' targets stay visible
+                    step = step.masked(recipe.masked_labels * count * team.size)
+                with torch.autocast(team.device.type, torch.bfloat16, enabled=in_bfloat16):
+                    loss = loss_of(step, epoch)
+                if team.size > 1:  # the mean over the step's labels, however they are spread
+                    mass = 0 if step is None else step.weights.sum().item()
+                    loss = loss * (mass * team.size / (team.total(mass) or 1))
+                model.zero_grad()
+                (loss + penalty(named, lasso_after(done, recipe.lasso), recipe.attention_decay, torch.sum)).backward()
+                if recipe.clip:
+                    torch.nn.utils.clip_grad_norm_(model.parameters(), recipe.clip)
+                rate = annealing((epoch - 1 + (index + 0.5) / count) / recipe.epochs) if recipe.anneal else 1
+                for optimizer in optimizers:
+                    optimizer.param_groups[0]["lr"] = recipe.lr * rate
+                    optimizer.step()
+                total += loss.detach()
+                done += 1
+                if recipe.averaging:
+                    torch.optim.swa_utils.get_ema_multi_avg_fn(average_decay(recipe.averaging, done))(
+                        average, live, None
+                    )
+            if epoch % recipe.validate_every and epoch < recipe.epochs:
+                continue
+
+            current = _copy(live)
+            _assign(live, average)
+            team.adopt_first(model.buffers())  # each process has normalised by its own batches
+            logits = self._validation_logits(model, validation())
+            check = team.agreed(self.problem.check(epoch, team.total(total.item()) / team.size / count, logits))
+            if record(history, check):
+                best_weights, best_logits = _copy(live), logits
+            _assign(live, current)
+            if report(check) or stalled(history, recipe.patience):
+                break
+
+        _assign(live, best_weights)
+        model.zero_grad()
+        return Trained(model.eval(), history, best_logits)
+
+    @torch.no_grad()
+    def _validation_logits(self, model: torch.nn.Module, batches: Iterable[tuple[Nodes, TensorBatch]]) -> Floats:
+        model.eval()
+        own = [(nodes, model(x, blocks).float().numpy(force=True)) for nodes, (x, blocks, _) in batches]
+        nodes, logits = map(np.concatenate, zip(*chain(*self.team.gather(own)), strict=True))
+        order = np.argsort(nodes)
+        return logits[order[np.searchsorted(nodes, self.problem.validation, sorter=order)]]
+
+
+def _copy(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    return [tensor.clone() for tensor in tensors]
+
+
+def _assign(tensors: Sequence[torch.Tensor], values: Sequence[torch.Tensor]) -> None:
+    for tensor, value in zip(tensors, values, strict=True):
+        tensor.copy_(value)

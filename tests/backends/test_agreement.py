@@ -86,17 +86,18 @@ def test_trainers_take_the_same_steps(model, graphs, options, monkeypatch):
     data = Dataset("random", Graph(random_graph(60, 150)), features, labels, 3, *np.split(np.arange(60), 3), ids)
     fixed = {"input_dropout": 0, "dropout": 0, "attention_dropout": 0, "hidden": 8, "heads": 2, "weight_decay": 0.02}
     chosen = recipe.load("random", model, overrides=fixed | options | {"epochs": 12, "validate_every": 3})
-    ours, theirs = (Experiment(data, chosen, backend).trainer for backend in ("keras", "torch"))
+    ours, theirs = (Experiment(data, chosen, backend) for backend in ("keras", "torch"))
 
     torch.manual_seed(0)
-    their_model, our_model = torch_trainer.build_model(chosen, 12, 3), keras_trainer.build_model(chosen, 12, 3)
+    their_model = torch_trainer.build_model(chosen, {"features": 12}, 3)
+    our_model = keras_trainer.build_model(chosen, 12, 3)
     keras_weights.load_arrays(our_model, torch_weights.to_arrays(their_model))
     monkeypatch.setattr("backends.common.penalties.LASSO_DELAY", 4)
     monkeypatch.setattr(torch_trainer, "build_model", lambda *arguments: their_model)
     monkeypatch.setattr(keras_trainer, "build_model", lambda *arguments: our_model)
-    our_reports, their_reports = [], []
-    ours.fit(0, lambda *check: our_reports.append(check))
-    theirs.fit(0, lambda *check: their_reports.append(check))
+    our_reports, their_reports = (
+        [(check.epoch, check.val_score) for check in each.trainer.fit(0).history] for each in (ours, theirs)
+    )
 
     assert our_reports == their_reports
     assert ours.score(our_model, data.test) == theirs.score(their_model, data.test)

@@ -111,15 +111,15 @@ def test_bad_input_names_its_cause(x, ppr):
 
 
 def trainer(data, model="pprgat", **settings):
-    return Experiment(data, recipe.load("demo", model, overrides={"epochs": 30} | settings), "keras").trainer
+    return Experiment(data, recipe.load("demo", model, overrides={"epochs": 30} | settings), "keras")
 
 
 def test_the_trainer_repeats_and_never_reads_test_labels():
     data, other = datasets.load("demo"), datasets.load("demo")
     other.labels[other.test] = np.random.default_rng(0).permutation(other.labels[other.test])
     trainers = [trainer(version, averaging=0.9, anneal=True, lr=0.03) for version in (data, other)]
-    first, second = (each.fit(3, lambda epoch, score: None) for each in trainers)
-    assert first.val_score == trainers[0].score(first.model, data.val) > 0.7
+    first, second = (each.trainer.fit(3) for each in trainers)
+    assert max(check.val_score for check in first.history) == trainers[0].score(first.model, data.val) > 0.7
     for one, another in zip(first.model.get_weights(), second.model.get_weights(), strict=True):
         assert_allclose(one, another, atol=1e-6)
 

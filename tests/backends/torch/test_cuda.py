@@ -12,12 +12,9 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from backends.common.schedule import best
-from backends.torch import APPNP, PPRGAT, Neighbors, SparseMatrix, functional, hashing, ops, portable, training
+from backends.torch import APPNP, PPRGAT, Neighbors, SparseMatrix, functional, hashing, ops, portable
 from backends.torch.cuda_graphs import replayable
 from pprcore import ppr_neighbors
-from pprgat.training.recipe import Recipe
-from pprgat.training.torch_trainer import schedule_of
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 each_kernel = pytest.mark.parametrize("kernel", ["triton", "portable"])
@@ -170,7 +167,12 @@ def test_each_replay_draws_fresh_dropout(kernel, noise):
 @each_kernel
 @pytest.mark.parametrize("mixed_precision", [False, True])
 def test_the_training_loop_learns(kernel, mixed_precision):
-    batches = [training.Inputs(FEATURES.to("cuda"), [NEIGHBORS.to("cuda")] * 2, LABELS.cuda())]
-    model = make_model(kernel=kernel, skip=True, input_dropout=0.1).cuda()
-    schedule = schedule_of(Recipe(epochs=60, validate_every=1, mixed_precision=mixed_precision))
-    assert best(training.fit(model, lambda epoch: batches, batches, schedule)).val_score > 0.7
+    pytest.importorskip("pydantic")
+    pytest.importorskip("polars")
+    from pprgat import datasets
+    from pprgat.research.experiment import Experiment
+    from pprgat.training import recipe
+
+    settings = {"kernel": kernel, "epochs": 40, "scaling": "l2", "mixed_precision": mixed_precision}
+    experiment = Experiment(datasets.load("demo"), recipe.load("demo", "pprgat", overrides=settings), device="cuda")
+    assert experiment.run(seed=0).test_score > 0.7

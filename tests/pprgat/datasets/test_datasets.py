@@ -10,11 +10,9 @@ import networkx as nx
 import numpy as np
 import pooch
 import pytest
-import scipy.sparse as sp
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 from pprgat import datasets
-from pprgat.columns.scaling import scale
 from pprgat.datasets import planetoid
 
 
@@ -115,15 +113,3 @@ def test_reassembled_ppi_masks_unknown_labels_and_says_so(data_folder):
     assert [len(ppi.train), len(ppi.val), len(ppi.test)] == [44906 - 618, 6514 - 68, 5524 - 28]
     assert set(ppi.graph_ids[ppi.test]) == {22, 23}
     assert "714 nodes" in ppi.caveat
-
-
-@pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
-def test_zero_rows_and_constant_columns_give_no_nan(layout):
-    def scaled(values, method):
-        return sp.csr_array(scale(layout(np.array(values, np.float32)), method, np.arange(2))).toarray()
-
-    assert_allclose(scaled([[0, 0], [1, 1]], "l1"), [[0, 0], [0.5, 0.5]])
-    assert_allclose(scaled([[0, 0], [3, -4]], "l2"), [[0, 0], [0.6, -0.8]])
-    standard = scaled([[0.1, 0, -2], [0.1, 0, 2], [0.1, 5, 4]], "standard")
-    assert_allclose(standard[:, 1:], [[0, -1], [0, 1], [5, 2]])
-    assert np.ptp(standard[:, 0]) == 0

@@ -8,12 +8,10 @@ from planted import hide, planted
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, recall_score
-from sklearn.preprocessing import StandardScaler
 
 from pprcore import exact_ppr
 from pprgat import NodeClassifier
 from pprgat.columns.labels import encode, stratified
-from pprgat.columns.scaling import Scaler
 
 GRAPH, X, Y = planted()
 SHOWN, HIDDEN = hide(Y)
@@ -57,16 +55,6 @@ def test_the_features_units_and_container_do_not_matter(model):
     rescaled = X.astype(float) * [1e6, 1e-4, 1, 1, 1, 1] + [0, 0, 2000, 0, 0, 0]
     for x in (rescaled, sp.coo_array(X), torch.tensor(X).to_sparse(), pl.DataFrame(X)):
         np.testing.assert_allclose(NodeClassifier().fit(GRAPH, x, SHOWN).predict_proba(GRAPH, x), expected, atol=0.02)
-
-
-def test_scaler_standardises_full_columns_and_keeps_zeros():
-    x = np.column_stack([X[:, :2] * 50 + 7, np.full(300, 0.1), Y == 0, np.zeros(300)])
-    scaled = Scaler.fit(x).transform(x)
-    unit = scaled[Y == 0, 3][0]
-    np.testing.assert_allclose(scaled / unit, np.c_[StandardScaler().fit_transform(x[:, :2]), x[:, 2:] == 1], atol=1e-5)
-    np.testing.assert_allclose(Scaler.fit(sp.csr_array(x)).transform(sp.csr_array(x)), scaled, atol=1e-5)
-    x[0, 0] = np.nan
-    assert Scaler.fit(x).transform(x)[0, 0] == 0
 
 
 def test_without_features_labels_spread_to_new_nodes_too():

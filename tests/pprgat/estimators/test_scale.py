@@ -20,7 +20,7 @@ from pprcore.batches import layerwise
 from pprcore.neighbors import lazy
 from pprgat import NodeClassifier, datasets, read_graph
 from pprgat.cli import app
-from pprgat.columns import scaling
+from pprgat.columns import encoder
 from pprgat.estimators.edges import is_directed
 from pprgat.research.experiment import Experiment
 from pprgat.training import recipe
@@ -68,7 +68,7 @@ def test_a_step_that_would_not_fit_is_cut_into_batches(monkeypatch):
     model = NodeClassifier(epochs=6, k=4, settings={"hidden": 256}).fit(GRAPH, X, SHOWN)
     assert 1 < model.recipe_.batch_size < 100
     assert model.score(GRAPH, X, Y) > 0.7
-    assert len(Experiment(demo, recipe.load("demo", "pprgat", overrides={"k": 4})).trainer.train) > 1
+    assert Experiment(demo, recipe.load("demo", "pprgat", overrides={"k": 4})).trainer.recipe.batch_size < 100
 
 
 def test_few_and_many_nodes_are_scored_as_they_are_predicted():
@@ -80,7 +80,7 @@ def test_few_and_many_nodes_are_scored_as_they_are_predicted():
 @pytest.mark.parametrize("kind", ["mapped", "sparse"])
 def test_features_are_never_copied_whole(tmp_path, monkeypatch, kind):
     monkeypatch.setattr(layerwise, "MOST_ROWS", 256)
-    monkeypatch.setattr(scaling, "SAMPLE_ROWS", 256)
+    monkeypatch.setattr(encoder, "SAMPLE_ROWS", 256)
     random, count = np.random.default_rng(0), 20_000
     values = random.random((count, 512), np.float32)
     if kind == "mapped":
@@ -165,7 +165,7 @@ def test_predict_numbers_the_rows_as_the_labels_made_train_number_them(edges, fi
 @pytest.mark.parametrize(("dtype", "order"), [("float32", "C"), (">f8", "F")])
 def test_commands_leave_npy_features_in_their_file(edges, monkeypatch, dtype, order):
     monkeypatch.setattr(layerwise, "MOST_ROWS", 256)
-    monkeypatch.setattr(scaling, "SAMPLE_ROWS", 256)
+    monkeypatch.setattr(encoder, "SAMPLE_ROWS", 256)
     run(TRAIN)  # imports all that is needed
     values = np.random.default_rng(0).random((20_000, 512), np.float32)
     np.save("x.npy", values.astype(dtype, order=order))

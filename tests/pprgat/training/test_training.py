@@ -3,14 +3,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import scipy.sparse as sp
 import torch
 from processes import pprgat, python
-from sklearn.metrics import f1_score
 
-from backends.common.metrics import score
+from backends.common.schedule import best
+from backends.torch.loading import cut_batch
 from pprgat import datasets
-from pprgat.columns.scaling import equalize
 from pprgat.names import BENCHMARKS, MODELS
 from pprgat.research.experiment import Experiment
 from pprgat.training import recipe
@@ -18,9 +16,9 @@ from pprgat.training import recipe
 DEMO = datasets.load("demo")
 
 
-def fit(dataset, model="pprgat", report=lambda epoch, score: None, **settings):
+def fit(dataset, model="pprgat", **settings):
     experiment = Experiment(dataset, recipe.load("demo", model, overrides=settings))
-    return experiment.trainer, experiment.trainer.fit(0, report)
+    return experiment, experiment.trainer.fit(0)
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -39,12 +37,9 @@ def test_test_labels_play_no_part(settings):
 
 @pytest.mark.parametrize("averaging", [0, 0.5])
 def test_stops_early_and_restores_the_best_weights(averaging):
-    scores = []
-    trainer, trained = fit(
-        DEMO, "gat", lambda _, score: scores.append(score), patience=30, lr=0.05, averaging=averaging
-    )
-    assert trained.epochs < 1000
-    assert scores[-1] < max(scores) == trained.val_score == trainer.score(trained.model, DEMO.val)
+    experiment, (model, history, _) = fit(DEMO, "gat", patience=30, lr=0.05, averaging=averaging)
+    assert history[-1].epoch < 1000
+    assert history[-1].val_score < best(history).val_score == experiment.score(model, DEMO.val)
 
 
 def test_inductive_training_never_sees_the_test_graph():
@@ -60,9 +55,9 @@ def test_inductive_training_never_sees_the_test_graph():
     settings = recipe.load(
         "ppi", "pprgat", overrides={"hidden": 32, "heads": 2, "epochs": 40, "skip": True, "equalize": True}
     )
-    (first, second) = (Experiment(d, settings).trainer.fit(0, lambda *_: None) for d in (data, hidden))
+    (first, second) = (Experiment(d, settings).trainer.fit(0) for d in (data, hidden))
     torch.testing.assert_close(first.model.state_dict(), second.model.state_dict(), rtol=0, atol=0)
-    assert first.val_score > 0.8
+    assert best(first.history).val_score > 0.8
 
 
 def test_the_lasso_switches_off_features_that_say_nothing():
@@ -84,32 +79,18 @@ def test_the_lasso_switches_off_features_that_say_nothing():
 @pytest.mark.parametrize("seed", [2007, 2008, 2011])  # these die if the lasso starts at once
 def test_the_lasso_lets_a_narrow_network_start(data_folder, seed):
     narrow = recipe.load("pubmed", "gat", overrides={"lasso": 0.0037, "epochs": 400})
-    assert Experiment(datasets.load("pubmed"), narrow).trainer.fit(seed, lambda *_: None).val_score > 0.75
+    assert Experiment(datasets.load("pubmed"), narrow).run(seed).val_score > 0.75
 
 
 def test_attention_decay_leaves_the_priors_weighting():
-    trainer, trained = fit(
+    experiment, trained = fit(
         DEMO, attention_layers=1, attention_decay=100, lr=0.05, epochs=200, anneal=True, validate_every=200
     )
-    (batch,) = trainer.batches(DEMO.val)
+    batch = cut_batch(experiment.trainer.inputs, experiment.trainer.route, DEMO.val)
     (weights,) = trained.model.eval().attention(batch.x, batch.blocks)
     prior, targets = batch.blocks[0].scores.clamp(min=1e-4), batch.blocks[0].pairs()[0]
     expected = prior / torch.zeros(len(DEMO.val)).index_add(0, targets, prior)[targets]
     torch.testing.assert_close(weights[:, 0], expected, atol=0, rtol=0.02)
-
-
-@pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
-def test_equalized_columns_share_the_root_mean_square_of_the_whole(layout):
-    features = np.array([[3, 0, 0], [4, 1, 0], [50, 0, 7]], np.float32)
-    scaled = sp.csr_array(equalize(layout(features), np.arange(2))).toarray()
-    np.testing.assert_allclose((scaled[:2] ** 2).mean(0), [26 / 6, 26 / 6, 0], rtol=1e-6)
-    assert scaled[2, 2] == 7
-
-
-def test_micro_f1_matches_scikit_learn():
-    random = np.random.default_rng(0)
-    logits, labels = random.standard_normal((50, 7)), random.integers(2, size=(50, 7))
-    assert score(logits, labels) == pytest.approx(f1_score(labels, logits > 0, average="micro"))
 
 
 def test_cora_reaches_its_usual_accuracy(cora):
