@@ -81,16 +81,27 @@ def _write_sheet(table: pl.DataFrame, path: Path, draft: Path) -> None:
             sheet.write_row(number, 0, row)
 
 
-def write_ppr(ppr: sp.csr_array, sources: np.ndarray, ids: pl.Series, path: Path, note: Note = warnings.warn) -> None:
-    """A table with each source's highest score first, or a matrix for ``scipy.sparse.load_npz`` with its ids."""
+def write_ppr(
+    ppr: sp.csr_array,
+    sources: np.ndarray,
+    ids: pl.Series,
+    path: Path,
+    note: Note = warnings.warn,
+    queries: pl.Series | None = None,
+) -> None:
+    """A table with each source's highest score first, or a matrix for ``scipy.sparse.load_npz`` with its ids.
+
+    `sources` are places among the `queries`, if there are any, and else among the `ids`.
+    """
+    starts = (ids if queries is None else queries).gather(sources)
     if format_of(path) == ".npz":
         names = ids.to_numpy().astype(str)
         matrix = {"data": ppr.data, "indices": ppr.indices, "indptr": ppr.indptr, "shape": ppr.shape}
         with atomic_path(path) as draft, draft.open("wb") as file:
-            np.savez(file, format=b"csr", _is_array=True, ids=names, sources=names[sources], **matrix)
+            np.savez(file, format=b"csr", _is_array=True, ids=names, sources=starts.to_numpy().astype(str), **matrix)
         return
     rows = row_of_entries(ppr.indptr)
     # Scores are positive, so their bits sort as they do; one integer key sorts far faster than two columns.
     order = np.argsort((rows.astype(np.int64) << 32) - ppr.data.view(np.int32), kind="stable")
-    table = {"source": ids.gather(sources[rows]), "target": ids.gather(ppr.indices[order]), "score": ppr.data[order]}
-    write_table(pl.DataFrame(table), path, needs_quotes(ids), note)
+    table = {"source": starts.gather(rows), "target": ids.gather(ppr.indices[order]), "score": ppr.data[order]}
+    write_table(pl.DataFrame(table), path, needs_quotes(ids) or needs_quotes(starts), note)

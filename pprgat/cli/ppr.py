@@ -1,6 +1,5 @@
 """``pprgat ppr``"""
 
-import os
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,9 +9,6 @@ from typer import Argument, Option
 from pprgat.cli.options import EDGE_OPTIONS, note, reads, tell
 
 if TYPE_CHECKING:
-    import numpy as np
-    import polars as pl
-
     from pprcore import Graph
     from pprcore.ppr import Eps
 
@@ -39,6 +35,10 @@ def ppr(
     sources: Annotated[
         list[str] | None, Option(help="An id, ids joined by commas, or a file with one on each line; repeatable.")
     ] = None,
+    personalization: Annotated[
+        Path | None,
+        Option(exists=True, dir_okay=False, help="Seed sets in place of sources: a table of query, node and weight."),
+    ] = None,
     normalization: Annotated[
         str, Option(help="'row' for probabilities, as train --ppr takes; 'sym'; or 'col'.")
     ] = "row",
@@ -53,25 +53,34 @@ def ppr(
     from pprcore._helpers.threads import worker_count
     from pprcore.ppr import topk
     from pprcore.ppr.push import NORMALIZATIONS, Push
-    from pprcore.store.format import IDS
+    from pprcore.ppr.seeds import checked_starts
+    from pprcore.store.format import IDS, QUERIES
     from pprgat import writing
+    from pprgat.cli import starts
     from pprgat.reading.ids import numbered
 
     checks.choice("--normalization", normalization, NORMALIZATIONS)
-    out, tolerance = Path(destination), parse_eps(eps)
-    as_store = _is_store(destination, edges, *(Path(source) for source in sources or () if _is_file(source)))
+    if sources and personalization:
+        raise ValueError("--personalization takes the place of --sources: pass only one of them")
+    out, tolerance, encoding = Path(destination), parse_eps(eps), reading.get("encoding")
+    as_store = _is_store(destination, edges, personalization, *map(Path, filter(starts.is_file, sources or ())))
     with _connected(scheduler) as client:
         graph, ids = _read(edges, reading)
         kept = {IDS: ids.to_list()} if as_store and ids is not None else {}
-        if ids is None and (sources or not as_store):
+        if ids is None and (sources or personalization or not as_store):
             ids = numbered(graph.num_nodes)
-        chosen = _rows(sources, ids, edges, reading.get("encoding")) if sources else None
-        rows = checks.nodes("sources", chosen, graph.num_nodes)
-        push, progress = Push.checked(graph, alpha, tolerance, k, normalization), len(rows) > 50_000
+        chosen = starts.read_sources(sources, ids, edges, encoding) if sources else None
+        queries, weights = (
+            starts.read_seed_sets(personalization, ids, edges, encoding) if personalization else (None, None)
+        )
+        if queries is not None:
+            kept[QUERIES] = queries.to_list()
+        rows, seeds = checked_starts(chosen, weights, graph.num_nodes)
+        push, progress = Push.checked(graph, alpha, tolerance, k, normalization, seeds), len(rows) > 50_000
         matrix = topk.compute(push, rows, worker_count(None), progress, out if as_store else None, client, kept)
-    scores = f"{matrix.nnz:,} scores of {len(rows):,} sources"
+    scores = f"{matrix.nnz:,} scores of {len(rows):,} {'queries' if personalization else 'sources'}"
     if not as_store:
-        writing.write_ppr(matrix, rows, ids, out, note)
+        writing.write_ppr(matrix, rows, ids, out, note, queries)
     tell(f"{out} holds {scores}" if as_store else f"Wrote {scores} to {out}")
 
 
@@ -82,7 +91,7 @@ def parse_eps(text: str) -> "Eps":
         raise ValueError(f"--eps must be 'auto' or a number, not {text!r}") from None
 
 
-def _is_store(destination: str, *inputs: Path) -> bool:
+def _is_store(destination: str, *inputs: Path | None) -> bool:
     """Whether the output is a store rather than a file. One that cannot be written is refused before the work."""
     from pprcore.store.writer import check_folder
     from pprgat import writing
@@ -125,31 +134,3 @@ def _read(edges: Path, options: dict[str, Any]) -> tuple["Graph", Any]:
     graph = Graph.open(edges)
     tell(f"Opened {graph.num_nodes:,} nodes, {graph.num_edges:,} directed edges")
     return graph, None
-
-
-def _is_file(source: str) -> bool:
-    return os.path.isfile(source)  # unlike Path.is_file, it takes a long list of ids as well
-
-
-def _rows(sources: list[str], ids: "pl.Series", edges: Path, encoding: str | None) -> "np.ndarray":
-    import polars as pl
-
-    from pprgat.reading import Options
-    from pprgat.reading.ids import find
-    from pprgat.reading.names import count_headings
-    from pprgat.reading.sources import Source
-
-    names = []
-    for source in sources:
-        if source in ids:
-            names.append(source)
-        elif _is_file(source):
-            text = Source.of(source, "--sources", Options(encoding=encoding), note).read_text()
-            lines = [line.strip().strip('"') for line in text.split("\n") if line.strip()]
-            has_header = bool(lines) and lines[0] not in ids and count_headings(lines[:1]) > 0
-            names += [line for line in lines[has_header:] if not line.startswith("# ")]
-        else:
-            names += [name.strip() for name in source.split(",")]
-    if not names:
-        raise ValueError("--sources names no node")
-    return find(pl.Series(names).unique(maintain_order=True), ids, edges)
