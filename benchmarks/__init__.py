@@ -1,1 +1,5 @@
-"""asv benchmarks, and `compare/`, which measures peers side by side. See docs/speed.md."""
+"""asv's benchmarks and what they share. See docs/speed.md.
+
+`compare/` measures peers side by side, and `reports/` makes the other figures of the docs. Neither has an
+``__init__.py``, which keeps asv out of them.
+"""

@@ -30,6 +30,6 @@ if [[ $part != compare ]]; then
     "$python" -m pytest -q --tb=short --disable-warnings --noconftest tests/backends/torch/test_{triton,cuda}.py || status=1
 fi
 if [[ $part != tests ]]; then
-    "$python" -m benchmarks.gpu_compare || status=1
+    "$python" -m benchmarks.reports.gpu || status=1
 fi
 exit $status

@@ -19,6 +19,8 @@ FILES = {
     "movielens": "links/movielens_train.tsv.gz",
 }
 ARCHIVES = "minesweeper", "tolokers", "squirrel", "photo", "coauthor_cs", "amherst", "twitch_de", "reddit"
+#: Where a fixed eps does worst.
+DENSE = "enron", "photo", "tolokers", "amherst", "twitch_de"
 
 
 def power_law(nodes: int, edges_per_node: int = 5) -> Graph:

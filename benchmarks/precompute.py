@@ -1,10 +1,11 @@
-"""Time and memory of the PPR precompute."""
+"""Time, memory and precision of the PPR precompute."""
 
 import numpy as np
 
 from pprcore import Graph, approx_ppr_topk, ppr_neighbors
 
 from . import graphs
+from .precision import Judge, hubs, random_sources
 
 
 class Precompute:
@@ -26,6 +27,24 @@ class Precompute:
 
     def peakmem_all_nodes(self, name: str) -> None:
         approx_ppr_topk(self.matrix)
+
+
+class Precision:
+    params = ("power-law-20000", "planted", "pubmed", "enron", "wiki-vote", "tolokers"), ("random", "hubs")
+    param_names = "graph", "sources"
+
+    def setup(self, name: str, kind: str) -> None:
+        self.graph = graphs.load(name)
+        self.sources = random_sources(self.graph, 100) if kind == "random" else hubs(self.graph)
+
+    def time_rows(self, name: str, kind: str) -> None:
+        approx_ppr_topk(self.graph, sources=self.sources)
+
+    def track_wrong(self, name: str, kind: str) -> float:
+        """One minus the precision, since asv takes a rise for a regression."""
+        return 1 - Judge(self.graph, self.sources).precision()
+
+    track_wrong.unit = "share of the top 32"
 
 
 class LargeGraph:

@@ -1,36 +1,33 @@
-"""The PPR precompute beside PyG's ``get_ppr`` and NetworKit's ``ApproximatePageRank``.
+"""The PPR precompute beside PyG's ``get_ppr`` and NetworKit's ``ApproximatePageRank``, at equal precision.
 
-Each tool gets the graph as it takes it. PyG takes an edge tensor, so beside PyG we start from that tensor too;
-NetworKit takes a graph built beforehand, so beside NetworKit we start from a `Graph`. Neither peer chooses a top k.
+A peer runs at the largest eps at which its top k are as right as ours, over random sources. PyG takes an edge tensor,
+so beside PyG we start from that tensor too; NetworKit takes a graph built beforehand, so beside NetworKit we start
+from a `Graph`. Neither peer chooses a top k.
 """
 
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache, cached_property
-from typing import Any
+from functools import cache, cached_property, partial
 
-import networkit
 import numpy as np
 import scipy.sparse as sp
-import torch
 from numpy.typing import NDArray
-from torch_geometric.utils import get_ppr
 
-from pprcore import Graph, approx_ppr_topk, exact_ppr, ppr_neighbors
-from pprcore._helpers.sparse import row_of_entries
+from pprcore import Graph, approx_ppr_topk, ppr_neighbors
 from pprcore._helpers.threads import permitted_cores
+from pprcore.graph import GraphLike
+from pprcore.ppr import Eps
 
 from .. import graphs
-from ..measure import Comparison, median_seconds
+from ..measure import Comparison, median_seconds, projected_seconds
+from ..precision import Judge, Push, random_sources
+from ._pushes import NetworKit, PyG
 
 MILLION = "power-law-1000000"
-MAIN_GRAPHS = "cora", "pubmed", "enron", "notredame", "roads", MILLION
+SPARSE_GRAPHS = "cora", "pubmed", "notredame", "roads", MILLION
 LARGE = 100_000  # nodes; a larger graph runs a sample of the sources
 SAMPLE = 20_000
-NETWORKIT_SAMPLE = 1_000
-CHECKED_ROWS = 8  # exact rows take seconds on the large graphs; the small ones check more
-ERROR_TOLERANCE = 1.5  # at one eps, the order of the pushes changes the error by about this factor, either way
+JUDGED_ROWS = 32  # half of that on a large graph, where an exact row takes seconds
 
 load = cache(graphs.load)
 
@@ -40,7 +37,7 @@ class Case:
     name: str
     label: str = ""
     alpha: float = 0.25
-    eps: float = 1e-4
+    eps: Eps = "auto"
     k: int = 32
     count: int | None = None  # of sources
     shuffled: bool = False
@@ -66,121 +63,56 @@ class Case:
         return None if len(self.sample) == self.graph.num_nodes else self.sample
 
     @cached_property
-    def checked(self) -> NDArray[np.int64]:
-        """Sources with out-edges: the peers drop the mass of the others, which would flatter us."""
-        walking = self.sample[np.diff(self.graph.indptr)[self.sample] > 0]
-        return walking[: CHECKED_ROWS if self.graph.num_nodes > LARGE else 8 * CHECKED_ROWS]
+    def judge(self) -> Judge:
+        count = JUDGED_ROWS // (2 if self.graph.num_nodes > LARGE else 1)
+        return Judge(self.graph, random_sources(self.graph, count), self.alpha, self.k)
 
-    def ours(self, graph: Any) -> sp.csr_array:
+    def ours(self, graph: GraphLike) -> sp.csr_array:
         options = {"alpha": self.alpha, "eps": self.eps, "k": self.k, "num_nodes": self.graph.num_nodes}
         if self.local:
             return ppr_neighbors(graph, "local", **options)
         return approx_ppr_topk(graph, sources=self.sources, **options)
 
-    def quality(self, graph: Any, theirs: sp.csr_array) -> str:
-        """Raise unless what we return for `graph` is about as near the exact PPR as the peer's rows for `checked`."""
-        if self.local:  # that matrix is normalised, and holds only some of the top k
-            ours = approx_ppr_topk(self.graph, self.alpha, self.eps, self.k, self.checked)
-        elif self.sources is None:
-            ours = self.ours(graph)[self.checked]
-        else:
-            ours = self.ours(graph)[np.isin(self.sources, self.checked)]
-        exact = exact_rows(self.name, self.alpha, tuple(self.checked))
-        our_error, their_error = (top_k_error(rows, exact, self.k) for rows in (ours, theirs))
-        note = f"The top {self.k} are off by {our_error:.2g} in all, the peer's by {their_error:.2g}."
-        if not our_error <= ERROR_TOLERANCE * their_error:
-            raise AssertionError(f"{self.title}: {note}")
-        return note
+    def our_seconds(self, graph: GraphLike) -> float:
+        self.ours(graph)
+        return median_seconds(partial(self.ours, graph), budget=0.4, at_least=2)
 
-
-@cache
-def exact_rows(name: str, alpha: float, sources: tuple[int, ...]) -> NDArray[np.float64]:
-    return exact_ppr(load(name), alpha, sources)
-
-
-def top_k_error(estimates: sp.csr_array, exact: NDArray[np.float64], k: int) -> float:
-    """The mean L1 distance from a row's top k to the exact row, beyond that of the exact top k."""
-    errors = []
-    for row, truth in enumerate(exact):
-        entries = estimates[[row]]
-        top = np.argsort(-entries.data, kind="stable")[:k]
-        covered = truth[entries.indices[top]]
-        errors.append(np.sort(truth)[-k:].sum() - covered.sum() + np.abs(covered - entries.data[top]).sum())
-    return float(np.mean(errors))
-
-
-def warm_seconds(call: Callable[[], object]) -> float:
-    call()
-    return median_seconds(call, budget=0.4)
+    def match(self, peer: Push) -> tuple[float, str]:
+        """The eps at which the peer is as precise as we are, and a note on that."""
+        ours = self.judge.precision(self.eps)
+        eps, theirs = self.judge.matching_eps(ours, peer)
+        return eps, f"Our precision is {ours:.3f}, and the peer's {theirs:.3f} at eps {eps:g}."
 
 
 def beside_pyg(job: str, case: Case) -> Comparison:
-    graph = case.graph
-    edge_index = torch.tensor(np.stack([row_of_entries(graph.indptr), graph.indices])).long()
-    if case.shuffled:
-        edge_index = edge_index[:, np.random.default_rng(0).permutation(graph.num_edges)].contiguous()
-
-    def theirs(sources: NDArray[np.int64] | None) -> tuple[torch.Tensor, torch.Tensor]:
-        target = None if sources is None else torch.tensor(sources)
-        return get_ppr(edge_index, case.alpha, case.eps, target, graph.num_nodes)
-
-    pairs, scores = theirs(case.checked)  # numba compiles here
-    rows = sp.csr_array((scores.numpy(), tuple(pairs.numpy())), shape=(graph.num_nodes,) * 2)[case.checked]
-    their_seconds = warm_seconds(lambda: theirs(case.sources))  # its first full call can take three times as long
-    ours, from_graph = (warm_seconds(lambda form=form: case.ours(form)) for form in (edge_index, graph))
-    note = f"From a `Graph`, ours takes {from_graph * 1e3:.3g} ms. {case.quality(edge_index, rows)}"
-    return Comparison(job, case.title, "PyG", ours, their_seconds, note)
-
-
-def networkit_push(case: Case) -> Callable[[int], list[tuple[int, float]]]:
-    matrix = case.graph.adjacency()
-    directed = (matrix != matrix.T).nnz > 0
-    edges = (matrix if directed else sp.triu(matrix)).tocoo()
-    graph = networkit.GraphFromCoo(
-        (edges.data, (edges.row.astype(np.uint64), edges.col.astype(np.uint64))),
-        n=case.graph.num_nodes,
-        weighted=case.graph.weights is not None,
-        directed=directed,
-    )
-    lazy_alpha = case.alpha / (2 - case.alpha)
-    # An object keeps its residuals, so each source needs a new one.
-    return lambda source: networkit.scd.ApproximatePageRank(graph, lazy_alpha, case.eps).run(source)
-
-
-def networkit_quality(case: Case, push: Callable[[int], list[tuple[int, float]]]) -> str:
-    entries = [(row, *entry) for row, source in enumerate(case.checked.tolist()) for entry in push(source)]
-    rows, nodes, scores = zip(*entries, strict=True)
-    theirs = sp.csr_array((scores, (rows, nodes)), shape=(len(case.checked), case.graph.num_nodes))
-    return case.quality(case.graph, theirs)
-
-
-def seconds_per_source(call: Callable[[int], object], sources: NDArray[np.int64]) -> float:
-    """The mean over different sources, so that none finds its part of the graph in the cache."""
-    started = time.perf_counter()
-    for source in sources.tolist():
-        call(source)
-    return (time.perf_counter() - started) / len(sources)
+    peer = PyG(case.graph, case.alpha, case.shuffled)
+    eps, note = case.match(peer.rows)  # numba compiles here
+    theirs = projected_seconds(partial(peer.run, eps), case.sample, budget=3)
+    return Comparison(job, case.title, "PyG", case.our_seconds(peer.edge_index), theirs, note)
 
 
 def beside_networkit(job: str, case: Case) -> Iterator[Comparison]:
-    push, cores, sample = networkit_push(case), permitted_cores(), case.sample[:NETWORKIT_SAMPLE]
-    quality, each = networkit_quality(case, push), seconds_per_source(push, sample)
-    ours = warm_seconds(lambda: case.ours(case.graph))
-    note = f"The peer's time is scaled up from {len(sample):,} sources and divided by {cores} cores. {quality}"
-    yield Comparison(job, case.title, "NetworKit", ours, each * len(case.sample) / cores, note)
+    peer, cores = NetworKit(case.graph, case.alpha), permitted_cores()
+    eps, note = case.match(peer.rows)
+    theirs = projected_seconds(partial(peer.run, eps), case.sample)
+    divided = f"{note} Its time is divided by {cores} cores."
+    yield Comparison(job, case.title, "NetworKit", case.our_seconds(case.graph), theirs / cores, divided)
 
     if case.name == MILLION:
-        share = median_seconds(lambda: approx_ppr_topk(case.graph), budget=0, at_least=1) / case.graph.num_nodes
-        one = seconds_per_source(lambda source: approx_ppr_topk(case.graph, sources=[source]), sample)
-        note = f"The mean of {len(sample):,} calls. A source's share of an all-nodes run is {share * 1e6:.1f} µs."
-        yield Comparison("one source on a built graph", case.name, "NetworKit", one, each, note)
+
+        def one_by_one(sources: NDArray[np.int64]) -> None:
+            for source in sources.tolist():
+                approx_ppr_topk(case.graph, sources=[source])
+
+        each = np.array([projected_seconds(one_by_one, case.sample), theirs]) / len(case.sample)
+        yield Comparison("one source on a built graph", case.name, "NetworKit", *each, note)
 
 
 def comparisons() -> Iterator[Comparison]:
-    for name in MAIN_GRAPHS:
-        case = Case(name)
-        yield beside_pyg("precompute", case)
-        yield from beside_networkit("precompute", case)
+    for job, names in ("precompute, dense graphs", graphs.DENSE), ("precompute, sparse graphs", SPARSE_GRAPHS):
+        for case in map(Case, names):
+            yield beside_pyg(job, case)
+            yield from beside_networkit(job, case)
 
     job = "precompute, other cases"
     for case in (
@@ -190,7 +122,7 @@ def comparisons() -> Iterator[Comparison]:
         Case("pubmed", "alpha 0.05", alpha=0.05, count=1_000),
         Case("pubmed", "alpha 0.5, eps 1e-3", alpha=0.5, eps=1e-3),
         Case("pubmed", "k 256", k=256, count=4_000),
-        Case("enron", "eps 1e-6, k 8", eps=1e-6, k=8, count=50),
+        Case("enron", "k 8", k=8),
         Case("roads", "eps 1e-3", eps=1e-3),
         Case(MILLION, "shuffled edges", shuffled=True),
         Case(MILLION, count=1),

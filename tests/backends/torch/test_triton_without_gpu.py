@@ -53,7 +53,7 @@ def test_the_gpu_command_imports_none_of_the_applications_dependencies():
         import sys
         sys.path.append({str(Path(__file__).parents[3])!r})
         sys.modules.update(dict.fromkeys(["pprgat", "pooch", "pydantic", "polars", "typer", "keras", "asv"]))
-        import backends.torch, benchmarks.gpu_compare
+        import backends.torch, benchmarks.reports.gpu
     """
     processes.python(program)
 

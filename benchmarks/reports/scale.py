@@ -1,4 +1,4 @@
-"""PPR for all nodes, training and prediction on large generated graphs: ``python -m benchmarks.scale FOLDER``.
+"""PPR for all nodes, training and prediction on large generated graphs: ``python -m benchmarks.reports.scale FOLDER``.
 
 Each graph is generated once into FOLDER, and measured in a process of its own. Needs Linux.
 """
@@ -95,32 +95,6 @@ def measure(folder: Path, store: bool, batch_size: int | None) -> dict[str, str]
         "Accuracy, %": accuracy(predicted),
         "An MLP's, %": accuracy(mlp.predict(graph, features)),
     }
-
-
-class Batches:
-    """For asv: an epoch's batches, and prediction in chunks."""
-
-    params = ((20_000, 300_000), (1, 2))
-    param_names = ("nodes", "layers")
-
-    def setup(self, nodes: int, layers: int) -> None:
-        import torch
-
-        from backends.torch import PPRGAT, BatchLoader
-
-        graph, classes = planted_power_law(nodes)
-        self.ppr, self.x = approx_ppr_topk(graph, eps=1e-3), torch.randn(nodes, FEATURES)
-        self.loader = BatchLoader(self.x, self.ppr, classes, np.arange(2048), layers=layers, batch_size=256)
-        self.model = PPRGAT(FEATURES, 8, CLASSES, attention_layers=layers)
-
-    def time_cut_8_batches(self, nodes: int, layers: int) -> None:
-        for _ in self.loader:
-            pass
-
-    def time_predict(self, nodes: int, layers: int) -> None:
-        from backends.torch import predict
-
-        predict(self.model, self.x, self.ppr)
 
 
 def in_own_process(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -1,4 +1,4 @@
-"""`NodeClassifier` beside PyG: ``python -m benchmarks.own_data_compare [NAME...]``. Needs PPRGAT_DATA.
+"""`NodeClassifier` beside PyG: ``python -m benchmarks.reports.own_data [NAME...]``. Needs PPRGAT_DATA.
 
 Every model gets the same nodes to train on, stop on and be tested on, the same threads, and the
 same stopping rule. A time runs from arrays in memory to predictions, so ours includes the PPR.
@@ -13,6 +13,7 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 from torch.nn import functional as F
+from torch_geometric.nn import GATConv, GCNConv
 
 from pprgat import NodeClassifier, read_graph
 from pprgat.columns.labels import stratified
@@ -49,8 +50,6 @@ class _Peer(torch.nn.Module):
     """The two-layer models of PyG's examples, 64 wide."""
 
     def __init__(self, kind: str, features: int, classes: int) -> None:
-        from torch_geometric.nn import GATConv, GCNConv  # asv imports this module, and has no PyG
-
         super().__init__()
         self.kind = kind
         if kind == "GAT":

@@ -1,4 +1,4 @@
-"""PPR in memory, on disk and on Dask, side by side: python -m benchmarks.store_compare [NODES [REPEATS]]"""
+"""PPR in memory, on disk and on Dask, side by side: python -m benchmarks.reports.store [NODES [REPEATS]]"""
 
 import sys
 import time
@@ -8,6 +8,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from distributed import Client, LocalCluster
 
 from benchmarks.graphs import power_law
 from pprcore import approx_ppr_topk, open_ppr
@@ -15,8 +16,6 @@ from pprcore._helpers.threads import permitted_cores
 
 
 def main(nodes: int = 1_000_000, repeats: int = 3) -> None:
-    from distributed import Client, LocalCluster  # asv imports this module too, without Dask
-
     graph, seconds, expected = power_law(nodes), defaultdict(list), None
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with (

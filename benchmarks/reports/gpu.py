@@ -1,4 +1,4 @@
-"""The Triton kernels beside eager and compiled PyG, in one run on one GPU: ``python -m benchmarks.gpu_compare``."""
+"""The Triton kernels beside eager and compiled PyG, in one run on one GPU: ``python -m benchmarks.reports.gpu``."""
 
 import gc
 import math
@@ -10,8 +10,8 @@ import torch
 
 from backends.torch import PPRGATLayer
 
-from . import gpu
-from .measure import median_seconds
+from .. import gpu
+from ..measure import median_seconds
 
 
 def milliseconds(step: gpu.Step) -> float:
