@@ -24,6 +24,7 @@ class KernelCall:
         att: _Floats,
         ppr_weight: _Floats,
         beta: _Floats,
+        edge_terms: _Floats | None,
         negative_slope: float,
         prior_floor: float,
     ) -> None: ...
@@ -31,12 +32,14 @@ class KernelCall:
     def backward(
         self,
         transposed: _Csr,
+        transposed_edge_terms: _Floats | None,
         grad_out: _Floats,
         grad_source: _Floats,
         grad_target: _Floats | None,
         grad_att: _Floats,
         grad_ppr_weight: _Floats,
         grad_beta: _Floats,
+        grad_edge_terms: _Floats | None,
     ) -> None: ...
     def work(self) -> None: ...
     def work_in_region(self, gomp_parallel: int, threads: int) -> None: ...

@@ -30,24 +30,56 @@ cdef extern from "<sched.h>" nogil:
 idle_tables = []
 LARGEST_KEPT_TABLE = 2**22  # floats
 
+ctypedef void (*TaskRunner)(Plan*, const Row*, int64_t) noexcept nogil
 ctypedef void (*Worker)(void*) noexcept nogil
 ctypedef void (*ParallelRegion)(Worker, void*, unsigned, unsigned) noexcept nogil
 
 
-cdef void run_task(Plan* plan, const Row* row, int64_t task) noexcept nogil:
-    # Each branch is compiled with its own constant.
-    if plan.quads == 1:
-        run_stage(plan, row, task, 1, 1)
-    elif plan.quads == 2:
-        run_stage(plan, row, task, 1, 2)
-    elif plan.pack == 1:
-        run_stage(plan, row, task, 1, 0)
-    elif plan.pack == 2:
-        run_stage(plan, row, task, 2, 0)
-    elif plan.pack == 4:
-        run_stage(plan, row, task, 4, 0)
-    elif LANES >= 8:
-        run_stage(plan, row, task, 8, 0)
+cdef inline void run_version(Plan* plan, const Row* row, int64_t task, int pack, int quads) noexcept nogil:
+    if plan.v2:
+        run_stage(plan, row, task, pack, quads, True, False)
+    else:
+        run_stage(plan, row, task, pack, quads, False, False)
+
+
+# A function for each layout, compiled with its constants. In one large function, the loops would run out of registers.
+cdef void run_product(Plan* plan, const Row* row, int64_t task) noexcept nogil:
+    run_stage(plan, row, task, 1, 0, False, True)
+
+
+cdef void run_one_quad(Plan* plan, const Row* row, int64_t task) noexcept nogil:
+    run_version(plan, row, task, 1, 1)
+
+
+cdef void run_two_quads(Plan* plan, const Row* row, int64_t task) noexcept nogil:
+    run_version(plan, row, task, 1, 2)
+
+
+cdef void run_one_head(Plan* plan, const Row* row, int64_t task) noexcept nogil:
+    run_version(plan, row, task, 1, 0)
+
+
+cdef void run_two_heads(Plan* plan, const Row* row, int64_t task) noexcept nogil:
+    run_version(plan, row, task, 2, 0)
+
+
+cdef void run_four_heads(Plan* plan, const Row* row, int64_t task) noexcept nogil:
+    run_version(plan, row, task, 4, 0)
+
+
+cdef void run_eight_heads(Plan* plan, const Row* row, int64_t task) noexcept nogil:
+    if LANES >= 8:
+        run_version(plan, row, task, 8, 0)
+
+
+cdef TaskRunner runner_for(const Plan* plan) noexcept nogil:
+    if plan.kind == PRODUCT:
+        return run_product
+    if plan.quads:
+        return run_one_quad if plan.quads == 1 else run_two_quads
+    if plan.pack <= 2:
+        return run_one_head if plan.pack == 1 else run_two_heads
+    return run_four_heads if plan.pack == 4 else run_eight_heads
 
 
 cdef void work(void* shared) noexcept nogil:
@@ -63,7 +95,7 @@ cdef void work(void* shared) noexcept nogil:
             break
         while atomic_read(&plan.finished) < task - task % plan.chunks:  # the stage before is not done
             sched_yield()
-        run_task(plan, rows, task)
+        runner_for(plan)(plan, rows, task)
         atomic_increment(&plan.finished)
     free(memory)
 
@@ -123,7 +155,10 @@ cdef class KernelCall:
         plan.pack, plan.quads = pack, quads
         plan.groups = plan.heads // pack
         plan.vectors = vectors_for(pack * plan.channels)
-        plan.source_table = self.table(narrow_vectors(plan) if quads else plan.matrix.columns * plan.vectors)
+        if not quads and plan.heads == 1 and plan.channels % LANES == 0 and <uintptr_t>plan.source % LINE == 0:
+            plan.source_table = <vec*>plan.source  # it already has the table's form
+        else:
+            plan.source_table = self.table(narrow_vectors(plan) if quads else plan.matrix.columns * plan.vectors)
         cost = (plan.matrix.entries + ROW_COST * plan.matrix.rows + plan.matrix.columns) * (plan.vectors + 2)
         plan.chunks = self.chunks = min(1 + cost // TASK_COST, MOST_CHUNKS)
         plan.stages = 2
@@ -138,7 +173,7 @@ cdef class KernelCall:
         return <float*>&flat[0] if len(flat) else NULL
 
     cdef vec* table(self, int64_t vectors) except NULL:
-        size = (vectors + 2) * LANES
+        size = (vectors + 1) * LANES + LINE // sizeof(float)
         table = self.spare_tables.pop(0) if self.spare_tables else None
         if table is None or len(table) < size:
             table = np.empty(size, np.float32)
@@ -152,7 +187,7 @@ cdef class KernelCall:
         self.plan.out = self.address(out)
         self.plan.mirrored = transposed
 
-    def scoring(self, target, att, ppr_weight, beta, float negative_slope, float prior_floor):
+    def scoring(self, target, att, ppr_weight, beta, edge_terms, float negative_slope, float prior_floor):
         """Set the score. `target` is None for v1; the shapes are in `pprcore.kernels.fused`."""
         cdef Plan* plan = &self.plan
         pack, quads = choose_pack(plan.heads, plan.channels), (plan.channels + 3) // 4
@@ -161,15 +196,11 @@ cdef class KernelCall:
         else:
             self.lay_out(pack, 0)
         plan.v2 = target is not None
-        plan.target = self.address(target)
+        plan.target, plan.edge_terms = self.address(target), self.address(edge_terms)
         plan.negative_slope, plan.prior_floor = negative_slope, prior_floor
         plan.parameters = self.table(plan.groups * parameter_vectors(plan))
         pack_parameters(plan, self.address(att), self.address(ppr_weight), self.address(beta))
-        if plan.quads:
-            return
-        if plan.v2:
-            plan.target_table = self.table(plan.matrix.rows * plan.vectors)
-        else:
+        if not plan.quads:
             plan.source_terms = <float*>self.table(vectors_for(plan.matrix.columns * plan.pack))
 
     def forward(self, out, attention, bint wants_factors=False):
@@ -182,7 +213,10 @@ cdef class KernelCall:
         self.plan.out = self.address(out)
         self.plan.attention = self.address(attention)
 
-    def backward(self, transposed, grad_out, grad_source, grad_target, grad_att, grad_ppr_weight, grad_beta):
+    def backward(
+        self, transposed, transposed_edge_terms, grad_out,
+        grad_source, grad_target, grad_att, grad_ppr_weight, grad_beta, grad_edge_terms,
+    ):
         """Write the gradients. `transposed` is the transpose of the matrix, as CSR arrays."""
         cdef Plan* plan = &self.plan
         self.held.append(transposed)
@@ -192,11 +226,15 @@ cdef class KernelCall:
         plan.kind, plan.stages = BACKWARD, 3
         plan.grad_out = self.address(grad_out)
         plan.grad_source, plan.grad_target = self.address(grad_source), self.address(grad_target)
+        plan.transposed_edge_terms = self.address(transposed_edge_terms)
+        plan.grad_edge_terms = self.address(grad_edge_terms)
         if plan.quads:
             plan.chunks = self.chunks = narrow_tasks(plan)
             plan.grad_table = self.table(plan.chunks * narrow_vectors(plan))
         else:
             plan.grad_table = self.table(plan.matrix.rows * plan.vectors)
+            if plan.v2:
+                plan.target_table = self.table(plan.matrix.rows * plan.vectors)
             plan.records = <float*>self.table(vectors_for(plan.matrix.rows * RECORD * plan.pack))
         plan.target_term_grads = <float*>self.table(vectors_for(plan.matrix.rows * plan.pack))
         plan.partial_grads = self.table(plan.groups * plan.chunks * parameter_vectors(plan))

@@ -2,18 +2,21 @@
 
 For H heads of C channels, n nodes and m targets (the first m nodes):
 
-==============  ==========================  =================
+==============  ==========================  ========================
                 v1                          v2
-==============  ==========================  =================
+==============  ==========================  ========================
 ``source``      Wh, (n, H, C)               W_src h, (n, H, C)
 ``target``      None                        W_dst h, (m, H, C)
 ``att``         a_dst and a_src, (2, H, C)  a, (1, H, C)
 ``ppr_weight``  a_ppr, (H,)                 w_ppr, (H, C)
 ``beta``        β, (H,); 0 is no prior      the same
-==============  ==========================  =================
+``edge_terms``  None, or (entries, H)       None, or (entries, H, C)
+==============  ==========================  ========================
+
+The edge terms are added before the LeakyReLU. The fused kernel takes only v1's.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -23,6 +26,7 @@ from pprcore import kernels
 from pprcore._helpers import checks
 from pprcore._helpers.sparse import CsrArrays
 from pprcore._helpers.threads import shared_pool, worker_count
+from pprcore.neighbors.grouping import group_by_row
 
 if TYPE_CHECKING:
     from pprcore.kernels.attention import KernelCall
@@ -45,6 +49,7 @@ class AttentionInputs(NamedTuple, Generic[T]):
     att: T
     ppr_weight: T
     beta: T
+    edge_terms: T | None = None
 
 
 def run_on_threads(call: "KernelCall", workers: int | None = None) -> None:
@@ -89,7 +94,11 @@ def backward(
     call = _attention_call(neighbors, inputs, negative_slope, dropout, seed)
     _check_shape("grad_out", grad_out, (len(neighbors.indptr) - 1, *inputs.source.shape[1:]))
     grads: Any = [None if array is None else np.empty(array.shape, np.float32) for array in inputs]
-    call.backward(transposed, np.ascontiguousarray(grad_out), *grads)
+    edge_terms = inputs.edge_terms
+    if edge_terms is not None:
+        checks.in_range("neighbors", neighbors.indices, len(inputs.source))
+        edge_terms = edge_terms.take(group_by_row(neighbors.indices, len(inputs.source))[1], axis=0)
+    call.backward(transposed, edge_terms, np.ascontiguousarray(grad_out), *grads)
     run(call)
     call.finish()
     return AttentionInputs(*grads)
@@ -162,11 +171,18 @@ def _attention_call(
     _check_shape("att", inputs.att, (1 if v2 else 2, heads, channels))
     _check_shape("ppr_weight", inputs.ppr_weight, (heads, channels) if v2 else (heads,))
     _check_shape("beta", inputs.beta, (heads,))
+    if inputs.edge_terms is not None:
+        if v2:
+            raise ValueError("the native kernel takes edge_terms for v1 only")
+        _check_shape("edge_terms", inputs.edge_terms, (len(neighbors.indices), heads))
     call = _prepared_call(neighbors, inputs.source, dropout, seed)
-    target = None if inputs.target is None else np.ascontiguousarray(inputs.target)
-    att, ppr_weight, beta = map(np.ascontiguousarray, inputs[2:])
-    call.scoring(target, att, ppr_weight, beta, negative_slope, PRIOR_FLOOR)
+    target, att, ppr_weight, beta, edge_terms = _contiguous(inputs[1:])
+    call.scoring(target, att, ppr_weight, beta, edge_terms, negative_slope, PRIOR_FLOOR)
     return call
+
+
+def _contiguous(arrays: Sequence[Array | None]) -> list[Any]:
+    return [None if array is None else np.ascontiguousarray(array) for array in arrays]
 
 
 def _check_shape(name: str, array: Array, shape: tuple[int, ...]) -> None:

@@ -9,6 +9,10 @@ cdef extern from *:
     # An entry's dropout counter is seed + target * TARGET_STEP + source * SOURCE_STEP + head * HEAD_STEP.
     const uint32_t TARGET_STEP, SOURCE_STEP, HEAD_STEP
 
+cdef enum:
+    LINE = 64  # bytes in a cache line
+    AT_ONCE = 4  # vectors that `exponentiate` takes
+
 cdef struct Dropout:
     uint32_t seed
     uint32_t threshold  # of 2 ** 24; 0 turns dropout off
@@ -20,7 +24,7 @@ cdef inline int64_t vectors_for(int64_t floats) noexcept nogil:
 
 
 cdef inline vec* aligned(void* memory) noexcept nogil:
-    return <vec*>((<uintptr_t>memory + sizeof(vec) - 1) & ~(<uintptr_t>sizeof(vec) - 1))
+    return <vec*>((<uintptr_t>memory + LINE - 1) & ~(<uintptr_t>LINE - 1))
 
 
 cdef inline vec load_some(const float* values, int64_t count) noexcept nogil:
@@ -37,16 +41,10 @@ cdef inline void store_some(float* values, vec part, int64_t count) noexcept nog
         store_first(values, part, <int>count)
 
 
-cdef inline vec per_head(const float* values, int pack) noexcept nogil:
-    """Repeat `pack` values, one per head, across the lanes. Reads a whole vector."""
-    if pack == 1:
-        return splat(values[0])
-    cdef vec part = (<const vec*>values)[0]
-    return shuffle(part, part, lane_numbers() & isplat(pack - 1))
-
-
 cdef inline vec per_entry(const void* values, int pack) noexcept nogil:
     """Repeat each of LANES / pack values for all its heads. Reads a whole vector."""
+    if pack == LANES:
+        return splat((<const float*>values)[0])
     cdef vec part = (<const vec*>values)[0]
     return shuffle(part, part, lane_numbers() // isplat(pack))
 
@@ -72,45 +70,65 @@ cdef inline vec head_maxima(vec x, int pack) noexcept nogil:
     return combine_heads(x, pack, True)
 
 
-cdef inline vec fold_two(vec a, vec b, int pack) noexcept nogil:
-    """Add neighbouring runs of `pack` lanes: a's sums fill the low half, b's the high half."""
-    cdef ivec first = lane_numbers() + (lane_numbers() & isplat(-pack))
-    return shuffle(a, b, first) + shuffle(a, b, first + isplat(pack))
+cdef inline vec fold_two(vec a, vec b, int run, int span) noexcept nogil:
+    """Add neighbouring runs of lanes. In each `span` of lanes, a's sums fill the low half and b's the high half."""
+    cdef ivec place = lane_numbers() & isplat(span // 2 - 1)
+    cdef ivec side = (lane_numbers() & isplat(span // 2)) * isplat(2 * LANES // span)
+    cdef ivec first = (lane_numbers() & isplat(-span)) + side + place + (place & isplat(-run))
+    return shuffle(a, b, first) + shuffle(a, b, first + isplat(run))
 
 
-cdef inline vec fold_four(const vec* x, int pack) noexcept nogil:
-    return fold_two(fold_two(x[0], x[1], pack), fold_two(x[2], x[3], pack), pack)
+cdef inline vec fold_quads(const vec* x, int pack) noexcept nogil:
+    """Fold 4 / pack vectors within each run of 4 lanes, where shuffles are cheapest."""
+    if pack == 1:
+        return fold_two(fold_two(x[0], x[1], 1, 4), fold_two(x[2], x[3], 1, 4), 1, 4)
+    return fold_two(x[0], x[1], 2, 4) if pack == 2 else x[0]
 
 
-cdef inline vec fold_eight(const vec* x, int pack) noexcept nogil:
-    return fold_two(fold_four(x, pack), fold_four(x + 4, pack), pack)
+cdef inline vec fold_octets(const vec* x, int pack) noexcept nogil:
+    return fold_two(fold_quads(x, pack), fold_quads(x + 4 // pack, pack), 4, LANES)
 
 
 cdef inline vec fold(const vec* x, int pack) noexcept nogil:
     """The head sums of LANES / pack vectors, side by side in one."""
-    if LANES == pack:
-        return x[0]
-    if LANES == 2 * pack:
-        return fold_two(x[0], x[1], pack)
-    if LANES == 4 * pack:
-        return fold_four(x, pack)
-    if LANES == 8 * pack:
-        return fold_eight(x, pack)
-    return fold_two(fold_eight(x, pack), fold_eight(x + 8, pack), pack)
+    if LANES == 4:
+        return fold_quads(x, pack)
+    if LANES == 8:
+        return x[0] if pack == 8 else fold_octets(x, pack)
+    if pack == 8:
+        return fold_two(x[0], x[1], 8, LANES)
+    return fold_two(fold_octets(x, pack), fold_octets(x + 8 // pack, pack), 4, LANES)
 
 
-cdef inline vec exp_of_negative(vec x) noexcept nogil:
-    """exp(min(x, 0)). Below exp(-60) it is 0, since denormal weights would be slow."""
-    x = where_less(splat(0), x, splat(0), x)
-    cdef vec rounder = splat(12582912.0)  # 1.5 * 2 ** 23: adding it leaves the nearest integer in the low bits
-    cdef vec shifted = x * splat(1.44269504) + rounder
-    cdef vec power = shifted - rounder
-    cdef vec r = x - power * splat(0.693359375) + power * splat(2.12194440e-4)  # ln 2 in two parts
-    cdef vec series = splat(1.0 / 720) * r + splat(1.0 / 120)
-    series = ((series * r + splat(1.0 / 24)) * r + splat(1.0 / 6)) * r + splat(0.5)
-    series = (series * r + splat(1)) * r + splat(1)
-    cdef vec scale = as_float(<ivec>((<uvec>as_int(shifted) + usplat(127)) << 23))
-    return where_less(x, splat(-60), splat(0), series * scale)
+cdef inline vec magnitude(vec x) noexcept nogil:
+    return as_float(as_int(x) & isplat(0x7FFFFFFF))
+
+
+cdef inline void exponentiate(vec* x, int count) noexcept nogil:
+    """exp(x) for x <= 0, in place. Below exp(-60) it is 0, since denormal weights would be slow.
+
+    Each step waits for the one before, so several vectors take their steps in turn.
+    """
+    cdef vec rounder = splat(12583039.0)  # 1.5 * 2 ** 23 + 127: adding it leaves an exponent in the low bits
+    cdef vec shifted[AT_ONCE]
+    cdef vec rest[AT_ONCE]
+    cdef vec series[AT_ONCE]
+    cdef int k
+    for k in range(count):
+        shifted[k] = x[k] * splat(1.44269504) + rounder
+    for k in range(count):
+        rest[k] = x[k] * splat(1.44269504) - (shifted[k] - rounder)
+    # A minimax fit of 2 ** rest, within 1e-7.
+    for k in range(count):
+        series[k] = (splat(0.00132647274) * rest[k] + splat(0.00967151297)) * rest[k] + splat(0.0555073375)
+    for k in range(count):
+        series[k] = series[k] * rest[k] + splat(0.240222421)
+    for k in range(count):
+        series[k] = series[k] * rest[k] + splat(0.693146978)
+    for k in range(count):
+        series[k] = series[k] * rest[k] + splat(1)
+    for k in range(count):
+        x[k] = unless_less(x[k], splat(-60), series[k] * as_float(<ivec>(<uvec>as_int(shifted[k]) << 23)))
 
 
 cdef inline vec log_of_positive(vec x) noexcept nogil:

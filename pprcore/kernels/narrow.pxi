@@ -5,7 +5,7 @@
 # so the backward pass needs no transposed rows. Both end in LANES spare nodes for padding.
 
 cdef enum:
-    CACHED_QUADS = 65536  # a larger table is prefetched
+    CACHED_QUADS = 16384  # a larger table is prefetched
     MOST_SUMS = 8  # copies of the table, and so tasks, in the backward pass
 
 
@@ -61,7 +61,7 @@ cdef inline void gather_channels(const Row* row, const float* table, int64_t t, 
     cdef int q, i
     for q in range(quads):
         for i in range(4):
-            out[4 * q + i] = load_quads(table + 4 * q, row.others + t * LANES + i, 4 * quads)
+            out[4 * q + i] = load_quads(table + 4 * q, row.others + t * LANES + i, 4 * quads, 4)
         transpose_quads(out + 4 * q)
 
 
@@ -106,18 +106,17 @@ cdef inline void narrow_scores(const Task* task, Row* row, int quads) noexcept n
 
 
 cdef inline void narrow_output(const Task* task, Row* row, int64_t target, int quads) noexcept nogil:
-    cdef const Plan* plan = task.plan
     cdef int64_t t
     cdef int c
     cdef vec total[NARROW]
-    weigh_row(task, row, target, 1)
+    cdef const vec* weights = kept_weights(task, row, target, False, 1)
     for c in range(4 * quads):
         total[c] = splat(0)
     for t in range(row.used):
         for c in range(4 * quads):
-            total[c] += row.weight[t] * row.partial[4 * quads * t + c]
+            total[c] += weights[t] * row.partial[4 * quads * t + c]
     sum_channels(total, row.total, quads)
-    unpack_node(plan, row.total, plan.out, target, task.head, 1)
+    write_output(task, row, target, 1)
 
 
 cdef inline void narrow_dots(Row* row, int quads) noexcept nogil:
@@ -132,7 +131,9 @@ cdef inline void narrow_dots(Row* row, int quads) noexcept nogil:
         row.delta[t] = dot
 
 
-cdef inline void narrow_gradients(Task* task, Row* row, int64_t target, vec grad_term, float* sums, int quads) noexcept nogil:
+cdef inline void narrow_gradients(
+    Task* task, Row* row, const vec* weights, int64_t target, vec grad_term, float* sums, int quads
+) noexcept nogil:
     cdef Plan* plan = task.plan
     cdef int64_t t
     cdef int c
@@ -146,7 +147,7 @@ cdef inline void narrow_gradients(Task* task, Row* row, int64_t target, vec grad
     for c in range(4 * quads):
         total[c] = splat(0)
     for t in range(row.used):
-        others, delta, weight = row.partial + 4 * quads * t, row.delta[t], row.weight[t]
+        others, delta, weight = row.partial + 4 * quads * t, row.delta[t], weights[t] * row.inverse
         if plan.v2:
             for c in range(4 * quads):
                 z = mixed_channel(row, others, t, c)
@@ -178,6 +179,7 @@ cdef inline void attend_narrow_rows(
     cdef const int64_t* starts = plan.matrix.indptr + first
     cdef int64_t r
     cdef vec terms[TOGETHER]
+    cdef const vec* weights[TOGETHER]
     for r in range(count):
         task.bad |= read_row(rows + r, &plan.matrix, starts[r], starts[r + 1] - starts[r], plan.prior_floor, 1)
         prefetch_nodes(task, rows + r, <const float*>plan.source_table, quads)
@@ -191,17 +193,18 @@ cdef inline void attend_narrow_rows(
         if plan.kind == BACKWARD:
             narrow_dots(rows + r, quads)
     for r in range(count):
-        rows[r].top = head_maxima(score_row(task, rows + r, terms[r], 1), 1)
+        score_row(task, rows + r, terms[r], NULL, 0, plan.edge_terms + starts[r] * plan.heads, 1)
     for r in range(count):
-        softmax_row(rows + r, 1)
+        softmax_row(rows + r, NULL, 0, 1)
     if plan.kind == FORWARD:
         for r in range(count):
             narrow_output(task, rows + r, first + r, quads)
         return
     for r in range(count):
-        terms[r] = score_gradients(task, rows + r, first + r, 1)
+        weights[r] = kept_weights(task, rows + r, first + r, False, 1)
+        terms[r] = score_gradients(task, rows + r, weights[r], first + r, 1)
     for r in range(count):
-        narrow_gradients(task, rows + r, first + r, terms[r], sums, quads)
+        narrow_gradients(task, rows + r, weights[r], first + r, terms[r], sums, quads)
 
 
 cdef inline void run_narrow_stage(Task* task, Row* row, int64_t stage, int64_t chunk, int quads) noexcept nogil:

@@ -8,11 +8,11 @@ cdef enum:
 
 cdef enum Sweep:
     DOT  # partial[e] = own · other
-    SCORE  # partial[e] = v2's score
+    SCORE  # partial[e] = the part of v2's score that is not linear
     SUM  # total += weight[e] other
     DOT_AND_SUM  # both, with one read of each other
-    TARGET_GRAD  # total += v2's gradient before the LeakyReLU; also the parameters' gradients
-    SOURCE_GRAD  # total += the same gradient
+    TARGET_GRAD  # total += v2's gradient before the LeakyReLU; also w_ppr's gradient, and a part of a's
+    SOURCE_GRAD  # total += the same gradient; also the rest of a's
 
 cdef struct Csr:
     const int64_t* indptr
@@ -43,7 +43,6 @@ cdef struct Row:
     vec* slope
     vec* weight
     vec* delta
-    vec* gathered[3]
     # One node wide.
     vec* own
     vec* total
@@ -53,8 +52,8 @@ cdef struct Row:
 cdef void* allocate_rows(Row* rows, int count, int64_t longest, int pack, int64_t width) noexcept nogil:
     cdef int64_t r, entry_vectors = vectors_for(longest) + 1
     cdef int64_t head_vectors = entry_vectors * pack, partial_vectors = max(LANES, NARROW) * entry_vectors
-    cdef int64_t size = 3 * entry_vectors + partial_vectors + 7 * head_vectors + 2 * width + 2 * NARROW
-    cdef void* memory = malloc((count * size + 1) * sizeof(vec))
+    cdef int64_t size = 3 * entry_vectors + partial_vectors + 4 * head_vectors + 2 * width + 2 * NARROW
+    cdef void* memory = malloc(count * size * sizeof(vec) + LINE)
     cdef vec* free_space
     cdef Row* row
     if memory == NULL:
@@ -70,10 +69,7 @@ cdef void* allocate_rows(Row* rows, int count, int64_t longest, int pack, int64_
         row.slope = row.score + head_vectors
         row.weight = row.slope + head_vectors
         row.delta = row.weight + head_vectors
-        row.gathered[0] = row.delta + head_vectors
-        row.gathered[1] = row.gathered[0] + head_vectors
-        row.gathered[2] = row.gathered[1] + head_vectors
-        row.own = row.gathered[2] + head_vectors
+        row.own = row.delta + head_vectors
         row.total = row.own + width
         row.lane_grads = row.total + width
     return memory
@@ -85,7 +81,9 @@ cdef inline ivec read_row(Row* row, const Csr* csr, int64_t start, int64_t count
     cdef ivec nodes, wanted, valid, bad = isplat(0)
     cdef vec ppr
     row.count, row.used = count, vectors_for(count * pack)
-    row.upcoming = csr.indices + min(start + LOOKAHEAD, csr.entries - count)
+    row.upcoming = csr.indices + start + LOOKAHEAD
+    if start + LOOKAHEAD + count + LANES > csr.entries:
+        row.upcoming = <const int32_t*>row.others
     for t in range(vectors_for(count)):
         at = t * LANES
         prefetch(csr.indices + start + at + 8 * LOOKAHEAD)
@@ -105,6 +103,8 @@ cdef inline ivec read_row(Row* row, const Csr* csr, int64_t start, int64_t count
 
 cdef inline vec or_padding(const Row* row, int64_t t, vec values, float padding, int pack) noexcept nogil:
     """Replace the lanes of vector t that lie past the row's end."""
+    if pack == LANES:
+        return values
     cdef int64_t left = min(row.count * pack - t * LANES, LANES)
     return blend(iless(lane_numbers(), isplat(<int32_t>left)), values, splat(padding))
 
@@ -114,118 +114,129 @@ cdef inline vec entry_values(const void* values, int64_t t, int pack) noexcept n
     return per_entry(<const float*>values + t * (LANES // pack), pack)
 
 
-cdef inline void gather(const Row* row, const float* table, int fields, vec** out, int pack) noexcept nogil:
-    """Copy the others' records, of `fields` values per head, into one array per field."""
+cdef inline vec others_values(const Row* row, const float* table, int fields, int64_t t, int pack) noexcept nogil:
+    """Vector t of one field of the others' records, which have `fields` values per head."""
+    return load_heads(table, row.others + t * (LANES // pack), fields * pack, pack)
+
+
+cdef inline void prefetch_records(const Row* row, const float* table, int fields, int64_t t, int pack) noexcept nogil:
+    """Fetch what `others_values` will read a row later. A table of smaller records stays in the cache."""
+    cdef int e, line
+    if fields * pack >= 4:
+        for e in range(LANES // pack):
+            for line in range(0, fields * pack, 16):
+                prefetch(table + <int64_t>row.upcoming[t * (LANES // pack) + e] * fields * pack + line)
+
+
+cdef inline void copy_entries(
+    const Row* row, float* to, int64_t to_stride, const float* values, int64_t stride, int pack
+) noexcept nogil:
+    """Move a value per entry and head between the scratch and a caller's array."""
     cdef int64_t e
-    cdef int field
-    cdef const float* record
-    cdef const uint32_t* others = row.others
-    cdef float* columns[4]
-    for field in range(fields):
-        columns[field] = <float*>out[field]
-    if fields * pack >= 8:
-        for e in range(row.count):
-            record = table + <int64_t>row.upcoming[e] * fields * pack
-            prefetch(record)
-            if fields * pack > 16:
-                prefetch(record + 16)
-    for e in range(row.used * (LANES // pack)):
-        record = table + <int64_t>others[e] * fields * pack
-        for field in range(fields):
-            memcpy(columns[field] + e * pack, record + field * pack, pack * sizeof(float))
+    for e in range(row.count):
+        memcpy(to + e * to_stride, values + e * stride, pack * sizeof(float))
 
 
 cdef inline void sweep_tile(
     const Row* row, Sweep sweep, const vec* own, const vec* table, const vec* weights,
-    int64_t first, int size, bint cold, int pack,
+    int64_t first, int size, bint cold, bint adds, int pack,
 ) noexcept nogil:
-    """Visit all entries for `size` vectors of the width, which stay in registers."""
-    cdef vec mine[4]
+    """Visit all entries for `size` vectors of the width, which stay in registers.
+
+    v2's LeakyReLU of z is a mix of z and |z|, and its slope a mix of 1 and (z > 0). Only the second parts
+    need a visit to each entry.
+    """
+    cdef vec mine[8]
+    cdef vec total[8]
+    cdef vec total_by_ppr[4]
     cdef vec att[4]
     cdef vec ppr_weight[4]
-    cdef vec total[4]
-    cdef vec grad_att[4]
-    cdef vec grad_ppr_weight[4]
-    cdef vec z, part, ppr, weight, negative_slope = row.negative_slope
+    cdef vec z, part, ppr, weight, weights_sum = splat(0), weights_by_ppr = splat(0)
+    cdef vec leak = row.negative_slope, rise = splat(1) - leak
     cdef const vec* other
-    cdef const uint32_t* others = row.others
-    cdef const int32_t* upcoming = row.upcoming
-    cdef const float* pprs = row.ppr
-    cdef vec* partial = row.partial
-    cdef int64_t e, width = row.width
+    cdef int64_t e, stride = row.width * sizeof(vec)
     cdef int v
-    cdef bint reduces = sweep == DOT or sweep == SCORE or sweep == DOT_AND_SUM
-    cdef bint sums = sweep == SUM or sweep == DOT_AND_SUM
+    cdef bint dots = sweep == DOT or sweep == DOT_AND_SUM, sums = sweep == SUM or sweep == DOT_AND_SUM
+    cdef bint slopes = sweep == TARGET_GRAD or sweep == SOURCE_GRAD
 
+    table += first
     for v in range(size):
-        total[v] = grad_att[v] = grad_ppr_weight[v] = splat(0)
+        total[v] = splat(0)
         if sweep != SUM:
-            mine[v] = own[first + v]
-        if not sums and sweep != DOT:
-            att[v], ppr_weight[v] = row.att[first + v], row.ppr_weight[first + v]
+            mine[v] = -own[first + v] if slopes else own[first + v]
+        if sweep == SCORE or slopes:
+            att[v], ppr_weight[v] = row.att[first + v] * (splat(0.5) * rise), row.ppr_weight[first + v]
+            total_by_ppr[v] = splat(0)
 
     for e in range(row.count):
-        other = table + others[e] * width + first
-        ppr = splat(pprs[e])
-        if reduces:
-            part = partial[e] if first else splat(0)
-        if sums or not reduces:
+        other, ppr = <const vec*>(<const char*>table + row.others[e] * stride), splat(row.ppr[e])
+        if cold:
+            for v in range(size):
+                if v * sizeof(vec) % LINE == 0:
+                    prefetch(<const vec*>(<const char*>table + row.upcoming[e] * stride) + v)
+        if sums or slopes:
             weight = per_head(<const float*>weights + e * pack, pack)
         for v in range(size):
-            if cold:
-                prefetch(table + upcoming[e] * width + first + v)
-            if sweep == DOT or sweep == DOT_AND_SUM:
-                part += mine[v] * other[v]
+            if dots:
+                part = part + mine[v] * other[v] if v else mine[v] * other[v]
             if sums:
                 total[v] += weight * other[v]
-            elif sweep != DOT:
-                z = (mine[v] + other[v]) + ppr_weight[v] * ppr
-                if sweep == SCORE:
-                    part += att[v] * where_less(splat(0), z, z, z * negative_slope)
-                else:
-                    part = where_less(splat(0), z, weight, weight * negative_slope)
-                    total[v] += part
-                    if sweep == TARGET_GRAD:
-                        grad_att[v] += part * z
-                        grad_ppr_weight[v] += part * ppr
-        if reduces:
-            partial[e] = part
+            if sweep == SCORE:
+                z = magnitude((mine[v] + other[v]) + ppr_weight[v] * ppr)
+                part = part + att[v] * z if v else att[v] * z
+            if slopes:
+                part = if_less(mine[v], other[v] + ppr_weight[v] * ppr, weight)
+                total[v] += part
+                if sweep == TARGET_GRAD:
+                    total_by_ppr[v] += part * ppr
+        if slopes:
+            weights_sum += weight
+            weights_by_ppr += weight * ppr
+        if dots or sweep == SCORE:
+            row.partial[e] = row.partial[e] + part if first else part
 
     for v in range(size):
-        if sums:
-            row.total[first + v] += total[v]
-        elif not reduces:
-            row.total[first + v] += total[v] * att[v]
+        if slopes:  # a's gradient is z's three terms, each times the sum of the slopes that it was added into
+            total[v] = leak * weights_sum + rise * total[v]
+            row.grad_att[first + v] -= total[v] * mine[v]
+            total[v] *= row.att[first + v]
         if sweep == TARGET_GRAD:
-            row.grad_att[first + v] += grad_att[v]
-            row.grad_ppr_weight[first + v] += grad_ppr_weight[v] * att[v]
+            part = leak * weights_by_ppr + rise * total_by_ppr[v]
+            row.grad_att[first + v] += part * ppr_weight[v]
+            row.grad_ppr_weight[first + v] += part * row.att[first + v]
+        if sums or slopes:
+            row.total[first + v] = row.total[first + v] + total[v] if adds else total[v]
 
 
 cdef inline void sweep_row(
-    const Row* row, Sweep sweep, const vec* own, const vec* table, const vec* weights, bint cold, int pack
+    const Row* row, Sweep sweep, const vec* own, const vec* table, const vec* weights, bint cold, bint adds, int pack
 ) noexcept nogil:
+    """`cold` says that the table is not in the cache, and `adds` that row.total already holds a sum."""
     cdef int64_t first = 0
-    while first + 4 <= row.width:
-        sweep_tile(row, sweep, own, table, weights, first, 4, cold, pack)
+    cdef int widest = 8 if sweep == SUM or sweep == DOT else 4
+    while first + widest <= row.width:
+        sweep_tile(row, sweep, own, table, weights, first, widest, cold, adds, pack)
+        first += widest
+    if widest == 8 and first + 4 <= row.width:
+        sweep_tile(row, sweep, own, table, weights, first, 4, cold, adds, pack)
         first += 4
     if first + 2 <= row.width:
-        sweep_tile(row, sweep, own, table, weights, first, 2, cold, pack)
+        sweep_tile(row, sweep, own, table, weights, first, 2, cold, adds, pack)
         first += 2
     if first < row.width:
-        sweep_tile(row, sweep, own, table, weights, first, 1, cold, pack)
+        sweep_tile(row, sweep, own, table, weights, first, 1, cold, adds, pack)
 
 
 cdef inline void reduce_row(
-    const Row* row, Sweep sweep, const vec* own, const vec* table, vec* out, bint cold, int pack
+    Row* row, Sweep sweep, const vec* own, const vec* table, const vec* weights, vec* out, bint cold, bint adds, int pack
 ) noexcept nogil:
-    """Sweep, and fold row.partial to a value per entry and head. Lanes past the end are arbitrary."""
+    """Sweep, and leave a value per entry and head in `out`. Lanes past the row's end are arbitrary."""
+    cdef vec* partial = row.partial
     cdef int64_t t
-    sweep_row(row, sweep, own, table, row.weight, cold, pack)
-    for t in range(row.used):
-        out[t] = fold(row.partial + t * (LANES // pack), pack)
-
-
-cdef inline void clear_total(Row* row) noexcept nogil:
-    cdef int64_t v
-    for v in range(row.width):
-        row.total[v] = splat(0)
+    if pack == LANES:  # there is nothing to fold
+        row.partial = out
+    sweep_row(row, sweep, own, table, weights, cold, adds, pack)
+    row.partial = partial
+    if pack < LANES:
+        for t in range(row.used):
+            out[t] = fold(partial + t * (LANES // pack), pack)

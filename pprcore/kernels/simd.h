@@ -46,6 +46,24 @@ static CYTHON_INLINE vec where_less(vec a, vec b, vec yes, vec no) {
 #endif
 }
 
+/* a < b ? yes : 0, which AVX2 does with a cheaper instruction than a blend. */
+static CYTHON_INLINE vec if_less(vec a, vec b, vec yes) {
+#if LANES == 16
+    return _mm512_maskz_mov_ps(_mm512_cmp_ps_mask(a, b, _CMP_LT_OQ), yes);
+#else
+    return (vec)(less(a, b) & (ivec)yes);
+#endif
+}
+
+/* a < b ? 0 : no. It lets a NaN through. */
+static CYTHON_INLINE vec unless_less(vec a, vec b, vec no) {
+#if LANES == 16
+    return _mm512_maskz_mov_ps(_mm512_cmp_ps_mask(a, b, _CMP_NLT_UQ), no);
+#else
+    return (vec)(~less(a, b) & (ivec)no);
+#endif
+}
+
 /* b if either is NaN. */
 static CYTHON_INLINE vec larger(vec a, vec b) {
 #if LANES == 16
@@ -107,11 +125,27 @@ static CYTHON_INLINE int store_nonzero(float* weights, uint32_t* nodes, vec weig
 #endif
 }
 
-/* Lanes 4r to 4r + 3 of a vector stand for the four floats at table + nodes[4r] * stride. */
+typedef double pair __attribute__((aligned(4)));
+typedef double pairs __attribute__((vector_size(4 * LANES)));
 typedef float quartet __attribute__((vector_size(16), aligned(4)));
-#define QUAD(r) (*(quartet*)(table + nodes[4 * (r)] * stride))
+typedef float octet __attribute__((vector_size(32), aligned(4)));
 
-static CYTHON_INLINE vec load_quads(const float* table, const uint32_t* nodes, int64_t stride) {
+/* Repeat `pack` values, one per head, across the lanes. Each case is one load. */
+static CYTHON_INLINE vec per_head(const float* values, int pack) {
+    if (pack == 1) return splat(*values);
+    if (pack == 2) return (vec)(*(pair*)values - (pairs){0});
+#if LANES == 16
+    return pack == 4 ? _mm512_broadcast_f32x4(*(quartet*)values) : _mm512_broadcast_f32x8(*(octet*)values);
+#elif LANES == 8
+    if (pack == 4) return _mm256_broadcast_ps((const __m128*)values);
+#endif
+    return *(vec*)values;
+}
+
+/* Lanes 4r to 4r + 3 of a vector stand for the four floats at table + nodes[step * r] * stride. */
+#define QUAD(r) (*(quartet*)(table + nodes[step * (r)] * stride))
+
+static CYTHON_INLINE vec load_quads(const float* table, const uint32_t* nodes, int64_t stride, int step) {
 #if LANES == 16
     vec half = _mm512_insertf32x4(_mm512_castps128_ps512(QUAD(0)), QUAD(1), 1);
     return _mm512_insertf32x4(_mm512_insertf32x4(half, QUAD(2), 2), QUAD(3), 3);
@@ -122,7 +156,29 @@ static CYTHON_INLINE vec load_quads(const float* table, const uint32_t* nodes, i
 #endif
 }
 
+/* The `pack` floats at table + node * stride, for each of LANES / pack nodes. */
+static CYTHON_INLINE vec load_heads(const float* table, const uint32_t* nodes, int64_t stride, int pack) {
+    if (pack == 1) {
+        vec out = {0};
+        for (int l = 0; l < LANES; l++) out[l] = table[nodes[l] * stride];
+        return out;
+    }
+    if (pack == 2) {
+        pairs out = {0};
+        for (int l = 0; l < LANES / 2; l++) out[l] = *(pair*)(table + nodes[l] * stride);
+        return (vec)out;
+    }
+    if (pack == 4) return load_quads(table, nodes, stride, 1);
+#if LANES == 16
+    vec low = _mm512_castps256_ps512(*(octet*)(table + nodes[0] * stride));
+    return _mm512_insertf32x8(low, *(octet*)(table + nodes[1] * stride), 1);
+#else
+    return *(vec*)(table + nodes[0] * stride);
+#endif
+}
+
 static CYTHON_INLINE void add_quads(float* table, const uint32_t* nodes, int64_t stride, vec x) {
+    const int step = 4;
 #if LANES == 16
     QUAD(0) += _mm512_castps512_ps128(x);
     QUAD(1) += _mm512_extractf32x4_ps(x, 1);
@@ -137,7 +193,6 @@ static CYTHON_INLINE void add_quads(float* table, const uint32_t* nodes, int64_t
 }
 
 /* The same for nodes of eight floats, x's four and y's. Adding to each half by itself takes twice as long. */
-typedef float octet __attribute__((vector_size(32), aligned(4)));
 #define OCTET(r) (*(octet*)(table + (int64_t)nodes[4 * (r)] * 8))
 
 static CYTHON_INLINE void add_octets(float* table, const uint32_t* nodes, vec x, vec y) {

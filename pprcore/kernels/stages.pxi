@@ -27,6 +27,9 @@ cdef struct Plan:
     float* grad_out
     float* grad_source
     float* grad_target
+    float* edge_terms
+    float* transposed_edge_terms
+    float* grad_edge_terms
     # The group in progress.
     vec* source_table
     vec* target_table
@@ -34,7 +37,7 @@ cdef struct Plan:
     float* source_terms
     float* records
     float* target_term_grads
-    # Per group: two node-wide parameters (v1: a_dst, a_src; v2: a, w_ppr), then a_ppr and β.
+    # Per group: two node-wide parameters (v1: a_dst, a_src; v2: a, w_ppr), then a_ppr (v2: a·w_ppr) and β.
     vec* parameters
     vec* partial_grads  # the same, per group and chunk
     char[64] own_cache_line
@@ -61,6 +64,7 @@ cdef inline void interleave(const vec* values, vec* out, int pack, bint undo) no
     cdef vec now[16]  # enough for the narrowest vectors
     cdef vec before[16]
     cdef int v, turn, half = PACKED_WIDTH // LANES // 2
+    undo = undo and pack != 8  # 8 × 8 is its own inverse, and zipping is cheaper than unzipping
     cdef ivec lanes = lane_numbers(), zipped = (lanes >> 1) + (lanes & isplat(1)) * isplat(LANES)
     for v in range(2 * half):
         now[v] = values[v]
@@ -78,11 +82,20 @@ cdef inline void interleave(const vec* values, vec* out, int pack, bint undo) no
         out[v] = now[v]
 
 
+cdef inline void prefetch_later_node(const Plan* plan, const float* values, int pack) noexcept nogil:
+    """Among so many scattered reads, the CPU loses track of the arrays that are walked in order."""
+    cdef int64_t c, stride = plan.heads * plan.channels
+    values += stride * (32 if plan.quads else 4)
+    for c in range(0, pack * plan.channels, 16):
+        prefetch(values + c)
+
+
 cdef inline void pack_node(const Plan* plan, vec* packed, const float* array, int64_t node, int64_t head, int pack) noexcept nogil:
     """Copy a group's (pack, channels) values of one node to (channels, pack), padded with zeros."""
     cdef int64_t c, channels = plan.channels
     cdef const float* values = array + (node * plan.heads + head) * channels
     cdef int h
+    prefetch_later_node(plan, values, pack)
     if interleaves(plan, pack):
         interleave(<const vec*>values, packed, pack, False)
         return
@@ -100,6 +113,7 @@ cdef inline void unpack_node(const Plan* plan, const vec* packed, float* array, 
     cdef int64_t c, channels = plan.channels
     cdef float* values = array + (node * plan.heads + head) * channels
     cdef int h
+    prefetch_later_node(plan, values, pack)
     if interleaves(plan, pack):
         interleave(packed, <vec*>values, pack, True)
         return
@@ -112,6 +126,19 @@ cdef inline void unpack_node(const Plan* plan, const vec* packed, float* array, 
             values[h * channels + c] = (<const float*>packed)[c * pack + h]
 
 
+cdef inline vec head_dots(const vec* a, const vec* b, int64_t width, int pack) noexcept nogil:
+    cdef vec total = a[0] * b[0]
+    cdef int64_t v
+    for v in range(1, width):
+        total += a[v] * b[v]
+    return head_sums(total, pack)
+
+
+cdef inline vec linear_share(const Plan* plan) noexcept nogil:
+    """How much of z is in LeakyReLU(z), beside |z|. For v2 that part is a sum of terms, as v1's score is."""
+    return splat(0.5 * (1 + plan.negative_slope))
+
+
 cdef void pack_parameters(Plan* plan, const float* att, const float* ppr_weight, const float* beta) noexcept nogil:
     cdef int64_t group, head, lane, width = plan.vectors
     cdef vec* packed
@@ -122,6 +149,8 @@ cdef void pack_parameters(Plan* plan, const float* att, const float* ppr_weight,
         for lane in range(LANES):
             (<float*>(packed + 2 * width))[lane] = 0 if plan.v2 else ppr_weight[head + lane % plan.pack]
             (<float*>(packed + 2 * width + 1))[lane] = beta[head + lane % plan.pack]
+        if plan.v2:
+            packed[2 * width] = head_dots(packed, packed + width, width, plan.pack) * linear_share(plan)
 
 
 cdef void unpack_parameter_gradients(Plan* plan, float* att, float* ppr_weight, float* beta) noexcept nogil:
@@ -139,35 +168,24 @@ cdef void unpack_parameter_gradients(Plan* plan, float* att, float* ppr_weight, 
         store_some(beta + head, head_sums(total[2 * width + 1], plan.pack), plan.pack)
 
 
-cdef inline vec head_dots(const vec* a, const vec* b, int64_t width, int pack) noexcept nogil:
-    cdef vec total = a[0] * b[0]
-    cdef int64_t v
-    for v in range(1, width):
-        total += a[v] * b[v]
-    return head_sums(total, pack)
-
-
 cdef inline void add_scaled(vec* total, vec factor, const vec* values, int64_t width) noexcept nogil:
     cdef int64_t v
     for v in range(width):
         total[v] += factor * values[v]
 
 
-cdef inline void fill_tables(Task* task, int64_t chunk, int pack) noexcept nogil:
+cdef inline void fill_table(Task* task, int64_t chunk, int pack) noexcept nogil:
     cdef Plan* plan = task.plan
-    cdef int64_t node, width = plan.vectors, rows = plan.matrix.rows, columns = plan.matrix.columns
+    cdef int64_t node, width = plan.vectors, columns = plan.matrix.columns
     cdef vec* packed
+    cdef vec term
     for node in range(columns * chunk // plan.chunks, columns * (chunk + 1) // plan.chunks):
-        pack_node(plan, plan.source_table + node * width, plan.source, node, task.head, pack)
-    if plan.source_terms != NULL:
-        for node in range(columns * chunk // plan.chunks, columns * (chunk + 1) // plan.chunks):
-            packed = plan.source_table + node * width
-            store_some(plan.source_terms + node * pack, head_dots(packed, task.parameters + width, width, pack), pack)
-    for node in range(rows * chunk // plan.chunks, rows * (chunk + 1) // plan.chunks):
-        if plan.v2:
-            pack_node(plan, plan.target_table + node * width, plan.target, node, task.head, pack)
-        if plan.kind == BACKWARD:
-            pack_node(plan, plan.grad_table + node * width, plan.grad_out, node, task.head, pack)
+        packed = plan.source_table + node * width
+        if <float*>plan.source_table != plan.source:
+            pack_node(plan, packed, plan.source, node, task.head, pack)
+        if plan.kind != PRODUCT:
+            term = head_dots(packed, task.parameters + (0 if plan.v2 else width), width, pack)
+            store_some(plan.source_terms + node * pack, term * linear_share(plan) if plan.v2 else term, pack)
 
 
 cdef inline vec keep(const Task* task, const Row* row, int64_t own, int64_t t, bint transposed, int pack) noexcept nogil:
@@ -182,107 +200,162 @@ cdef inline vec keep(const Task* task, const Row* row, int64_t own, int64_t t, b
     return keep_factors(dropout, base + <uvec>as_int(entry_values(row.others, t, pack)) * usplat(other_step))
 
 
-cdef inline vec score_row(const Task* task, Row* row, vec own_term, int pack) noexcept nogil:
-    """Complete row.score, which holds v1's terms of the others or v2's sums, and return the maxima by lane."""
-    cdef int64_t t
-    cdef vec ppr_weight = task.parameters[2 * row.width], beta = task.parameters[2 * row.width + 1]
-    cdef vec score, slope, top = splat(-INFINITY)
-    for t in range(row.used):
-        score = row.score[t]
-        if not task.plan.v2:
-            score = (own_term + score) + ppr_weight * entry_values(row.ppr, t, pack)
-            slope = row.slope[t] = where_less(splat(0), score, splat(1), row.negative_slope)
-            score *= slope
-        score = or_padding(row, t, score + beta * entry_values(row.log_ppr, t, pack), -INFINITY, pack)
-        row.score[t] = score
-        top = larger(top, score)
-    return top
+cdef inline void score_row(
+    const Task* task, Row* row, vec own_term, const float* terms, int fields, const float* edge_terms, int pack
+) noexcept nogil:
+    """Complete row.score, and set row.top.
 
-
-cdef inline void softmax_row(Row* row, int pack) noexcept nogil:
-    """From the scores and row.top, make row.score * row.inverse the attention."""
-    cdef int64_t t
-    cdef vec weight, total = splat(0)
-    for t in range(row.used):
-        weight = row.score[t] = exp_of_negative(row.score[t] - row.top)
-        total += weight
-    row.inverse = splat(1) / head_sums(total, pack)
-
-
-cdef inline void weigh_row(const Task* task, Row* row, int64_t target, int pack) noexcept nogil:
-    """Fill row.weight with the attention after dropout, and give the caller the attention if it is wanted."""
-    cdef const Plan* plan = task.plan
-    cdef int64_t t, e
-    cdef vec weight, factor
-    cdef float* attention
-    for t in range(row.used):
-        weight, factor = row.score[t] * row.inverse, keep(task, row, target, t, False, pack)
-        row.weight[t] = weight * factor
-        if plan.attention != NULL:
-            row.score[t] = factor if plan.wants_factors else weight
-    if plan.attention != NULL:
-        attention = plan.attention + plan.matrix.indptr[target] * plan.heads + task.head
-        for e in range(row.count):
-            memcpy(attention + e * plan.heads, <float*>row.score + e * pack, pack * sizeof(float))
-
-
-cdef inline vec score_gradients(Task* task, Row* row, int64_t target, int pack) noexcept nogil:
-    """Take row.delta from the weights' gradients to those of what `score_row` took, and return the own term's.
-
-    It also fills row.weight, and adds to the gradients of a_ppr and β.
+    The others' terms are the first of `fields` in `terms`, and row.score holds what v2's sweep found.
+    With no fields, row.score holds all that depends on the others.
     """
     cdef int64_t t
-    cdef vec delta, factor, mean = splat(0), grad_term = splat(0), grad_ppr_weight = splat(0), grad_beta = splat(0)
+    cdef vec ppr_weight = task.parameters[2 * row.width], beta = task.parameters[2 * row.width + 1]
+    cdef vec slope, score = splat(-INFINITY), top = score
+    cdef bint has_edge_terms = not task.plan.v2 and task.plan.edge_terms != NULL
+    if has_edge_terms:
+        copy_entries(row, <float*>row.weight, pack, edge_terms + task.head, task.plan.heads, pack)
     for t in range(row.used):
-        factor = keep(task, row, target, t, False, pack)
-        row.score[t] *= row.inverse
-        row.weight[t] = row.score[t] * factor
-        delta = row.delta[t] = or_padding(row, t, row.delta[t] * factor, 0, pack)
-        mean += row.score[t] * delta
-    row.mean = head_sums(mean, pack)
+        top = larger(top, score)  # one turn late, so that only the last vector needs a mask
+        if task.plan.v2:
+            score = row.score[t]
+            if fields:  # the target's term is left out, since the softmax cancels it
+                score += others_values(row, terms, 1, t, pack) if fields == 1 else own_term
+                score += ppr_weight * entry_values(row.ppr, t, pack)
+        else:
+            score = own_term + (others_values(row, terms, fields, t, pack) if fields else row.score[t])
+            score += ppr_weight * entry_values(row.ppr, t, pack)
+            if has_edge_terms:
+                score += row.weight[t]
+            slope = row.slope[t] = where_less(splat(0), score, splat(1), row.negative_slope)
+            score *= slope
+        score = row.score[t] = score + beta * entry_values(row.log_ppr, t, pack)
+    if row.used:
+        score = row.score[row.used - 1] = or_padding(row, row.used - 1, score, -INFINITY, pack)
+    row.top = head_maxima(larger(top, score), pack)
+
+
+cdef inline vec exponentiate_part(Row* row, int64_t t, int count, const float* records, int fields, int pack) noexcept nogil:
+    cdef vec x[AT_ONCE]
+    cdef int k
+    for k in range(count):
+        prefetch_records(row, records, fields, t + k, pack)
+        if fields == RECORD:  # a score that is computed again may round above the top one
+            x[k] = row.score[t + k] - others_values(row, records + pack, RECORD, t + k, pack)
+            x[k] = unless_less(splat(0), x[k], x[k])
+        else:
+            x[k] = row.score[t + k] - row.top
+    exponentiate(x, count)
+    for k in range(count):
+        if fields == RECORD:
+            x[k] *= others_values(row, records + 2 * pack, RECORD, t + k, pack)
+        row.score[t + k] = x[k]
+    return x[0] if count == 1 else (x[0] + x[1]) + (x[2] + x[3])
+
+
+cdef inline void softmax_row(Row* row, const float* records, int fields, int pack) noexcept nogil:
+    """Make row.score * row.inverse the attention or, from the whole records of a transposed row, row.score alone.
+
+    The memory is idle meanwhile, so the next row's `records` are fetched.
+    """
+    cdef int64_t t = 0
+    cdef vec total = splat(0)
+    while t + AT_ONCE <= row.used:
+        total += exponentiate_part(row, t, AT_ONCE, records, fields, pack)
+        t += AT_ONCE
+    while t < row.used:
+        total += exponentiate_part(row, t, 1, records, fields, pack)
+        t += 1
+    row.inverse = splat(1) / larger(splat(1), head_sums(total, pack))  # only an empty row's sum is below 1
+
+
+cdef inline const vec* kept_weights(const Task* task, Row* row, int64_t own, bint transposed, int pack) noexcept nogil:
+    """row.score after dropout."""
+    cdef int64_t t
+    if task.plan.dropout.threshold == 0:
+        return row.score
     for t in range(row.used):
-        delta = row.score[t] * (row.delta[t] - row.mean)
+        row.weight[t] = row.score[t] * keep(task, row, own, t, transposed, pack)
+    return row.weight
+
+
+cdef inline void write_output(const Task* task, Row* row, int64_t target, int pack) noexcept nogil:
+    """Normalise the sum in row.total, and give the caller the attention if it is wanted."""
+    cdef const Plan* plan = task.plan
+    cdef int64_t t
+    for t in range(row.width):
+        row.total[t] *= row.inverse
+    unpack_node(plan, row.total, plan.out, target, task.head, pack)
+    if plan.attention != NULL:
+        for t in range(row.used):
+            row.score[t] = keep(task, row, target, t, False, pack) if plan.wants_factors else row.score[t] * row.inverse
+        t = plan.matrix.indptr[target] * plan.heads + task.head
+        copy_entries(row, plan.attention + t, plan.heads, <float*>row.score, pack, pack)
+
+
+cdef inline vec score_gradients(Task* task, Row* row, const vec* weights, int64_t target, int pack) noexcept nogil:
+    """Take row.delta from the gradients of the `kept_weights` to those of what `score_row` took.
+
+    It returns the own term's gradient, and adds to those of a_ppr and β.
+    """
+    cdef const Plan* plan = task.plan
+    cdef int64_t t
+    cdef vec delta, mean = splat(0), grad_term = splat(0), grad_ppr_weight = splat(0), grad_beta = splat(0)
+    if row.used:
+        row.delta[row.used - 1] = or_padding(row, row.used - 1, row.delta[row.used - 1], 0, pack)
+    for t in range(row.used):
+        delta = row.delta[t] = row.delta[t] * weights[t]
+        mean += delta
+    row.mean = head_sums(mean, pack) * row.inverse
+    for t in range(row.used):
+        delta = (row.delta[t] - row.score[t] * row.mean) * row.inverse
         grad_beta += delta * entry_values(row.log_ppr, t, pack)
-        if not task.plan.v2:
+        if not plan.v2:
             delta *= row.slope[t]
             grad_term += delta
             grad_ppr_weight += delta * entry_values(row.ppr, t, pack)
         row.delta[t] = delta
     task.grads[2 * row.width] += grad_ppr_weight
     task.grads[2 * row.width + 1] += grad_beta
+    if plan.grad_edge_terms != NULL:
+        t = plan.matrix.indptr[target] * plan.heads + task.head
+        copy_entries(row, plan.grad_edge_terms + t, plan.heads, <float*>row.delta, pack, pack)
     return head_sums(grad_term, pack)
 
 
 cdef inline void attend_row(Task* task, Row* row, int64_t target, int pack) noexcept nogil:
-    """One target's output or, in the backward pass, its gradients and its record."""
+    """One target's output or, in the backward pass, its gradients and its rows of the tables."""
     cdef Plan* plan = task.plan
     cdef int64_t start = plan.matrix.indptr[target]
-    cdef const vec* own = (plan.target_table if plan.v2 else plan.source_table) + target * row.width
+    cdef vec* own = plan.source_table + target * row.width
     cdef vec term = splat(0)
     task.bad |= read_row(row, &plan.matrix, start, plan.matrix.indptr[target + 1] - start, plan.prior_floor, pack)
     if plan.v2:
-        reduce_row(row, SCORE, own, plan.source_table, row.score, True, pack)
+        own = plan.target_table + target * row.width if plan.kind == BACKWARD else row.own
+        pack_node(plan, own, plan.target, target, task.head, pack)
+        reduce_row(row, SCORE, own, plan.source_table, NULL, row.score, True, False, pack)
     else:
         term = head_dots(own, task.parameters, row.width, pack)
-        gather(row, plan.source_terms, 1, &row.score, pack)
-    row.top = head_maxima(score_row(task, row, term, pack), pack)
-    softmax_row(row, pack)
-    clear_total(row)
+    score_row(task, row, term, plan.source_terms, 1, plan.edge_terms + start * plan.heads, pack)
+    softmax_row(row, plan.source_terms, 1, pack)
+    cdef const vec* weights = kept_weights(task, row, target, False, pack)
     if plan.kind == BACKWARD:
-        target_gradients(task, row, target, own, term, pack)
+        target_gradients(task, row, weights, target, own, term, pack)
     else:
-        weigh_row(task, row, target, pack)
-        sweep_row(row, SUM, NULL, plan.source_table, row.weight, not plan.v2, pack)
-        unpack_node(plan, row.total, plan.out, target, task.head, pack)
+        sweep_row(row, SUM, NULL, plan.source_table, weights, not plan.v2, False, pack)
+        write_output(task, row, target, pack)
 
 
-cdef inline void target_gradients(Task* task, Row* row, int64_t target, const vec* own, vec term, int pack) noexcept nogil:
+cdef inline void target_gradients(
+    Task* task, Row* row, const vec* weights, int64_t target, const vec* own, vec term, int pack
+) noexcept nogil:
     cdef Plan* plan = task.plan
     cdef float* record = plan.records + target * RECORD * pack
-    reduce_row(row, DOT, plan.grad_table + target * row.width, plan.source_table, row.delta, not plan.v2, pack)
-    cdef vec grad_term = score_gradients(task, row, target, pack)
+    cdef vec* grad_out = plan.grad_table + target * row.width
+    pack_node(plan, grad_out, plan.grad_out, target, task.head, pack)
+    reduce_row(row, DOT, grad_out, plan.source_table, NULL, row.delta, not plan.v2, False, pack)
+    cdef vec grad_term = score_gradients(task, row, weights, target, pack)
     if plan.v2:
-        sweep_row(row, TARGET_GRAD, own, plan.source_table, row.delta, False, pack)
+        sweep_row(row, TARGET_GRAD, own, plan.source_table, row.delta, False, False, pack)
         unpack_node(plan, row.total, plan.grad_target, target, task.head, pack)
     else:
         store_some(plan.target_term_grads + target * pack, grad_term, pack)
@@ -296,56 +369,61 @@ cdef inline void target_gradients(Task* task, Row* row, int64_t target, const ve
 cdef inline void source_gradients(Task* task, Row* row, int64_t source, int pack) noexcept nogil:
     """One source's gradient, from the targets that attend to it and their records."""
     cdef Plan* plan = task.plan
-    cdef int64_t t, width = row.width, start = plan.transposed.indptr[source], stop = plan.transposed.indptr[source + 1]
+    cdef int64_t t, width = row.width, first = plan.transposed.indptr[source], stop = plan.transposed.indptr[source + 1]
+    cdef int64_t start = first
     cdef const vec* own = plan.source_table + source * width
-    cdef vec attention, delta, grad_term = splat(0)
-    cdef vec term = splat(0) if plan.v2 else per_head(plan.source_terms + source * pack, pack)
-    cdef vec* fields[RECORD]
-    fields[0], fields[1], fields[2], fields[3] = row.score, row.gathered[0], row.gathered[1], row.gathered[2]
-    clear_total(row)
-    while start < stop:
+    cdef const vec* weights
+    cdef vec delta, grad_term = splat(0)
+    cdef vec term = per_head(plan.source_terms + source * pack, pack)
+    while start == first or start < stop:
         task.bad |= read_row(row, &plan.transposed, start, min(stop - start, BLOCK), plan.prior_floor, pack)
-        start += BLOCK
-        gather(row, plan.records, RECORD, fields, pack)
         if plan.v2:
-            reduce_row(row, SCORE, own, plan.target_table, row.score, True, pack)
-        score_row(task, row, term, pack)
+            reduce_row(row, SCORE, own, plan.target_table, NULL, row.score, True, False, pack)
+        score_row(task, row, term, plan.records, RECORD, plan.transposed_edge_terms + start * plan.heads, pack)
+        softmax_row(row, plan.records, RECORD, pack)
+        weights = kept_weights(task, row, source, True, pack)
+        reduce_row(row, DOT_AND_SUM, own, plan.grad_table, weights, row.delta, True, start != first, pack)
         for t in range(row.used):
-            attention = row.score[t] = exp_of_negative(row.score[t] - fields[1][t]) * fields[2][t]
-            row.weight[t] = attention * keep(task, row, source, t, True, pack)
-        reduce_row(row, DOT_AND_SUM, own, plan.grad_table, row.delta, True, pack)
-        for t in range(row.used):
-            delta = row.delta[t] = row.weight[t] * row.delta[t] - row.score[t] * fields[3][t]
-            if not plan.v2:
+            delta = weights[t] * row.delta[t] - row.score[t] * others_values(row, plan.records + 3 * pack, RECORD, t, pack)
+            if plan.v2:
+                row.delta[t] = delta
+            else:
                 grad_term += or_padding(row, t, delta * row.slope[t], 0, pack)
         if plan.v2:
-            sweep_row(row, SOURCE_GRAD, own, plan.target_table, row.delta, False, pack)
+            sweep_row(row, SOURCE_GRAD, own, plan.target_table, row.delta, False, True, pack)
+        start += BLOCK
     if not plan.v2:
         grad_term = head_sums(grad_term, pack)
-        add_scaled(row.total, grad_term, task.parameters + width, width)
-        add_scaled(task.grads + width, grad_term, own, width)
-        if source < plan.matrix.rows:
-            add_scaled(row.total, per_head(plan.target_term_grads + source * pack, pack), task.parameters, width)
+        term = per_head(plan.target_term_grads + source * pack, pack) if source < plan.matrix.rows else splat(0)
+        for t in range(width):
+            row.total[t] += grad_term * task.parameters[width + t] + term * task.parameters[t]
+            task.grads[width + t] += grad_term * own[t]
     unpack_node(plan, row.total, plan.grad_source, source, task.head, pack)
 
 
 cdef inline void multiply_row(Task* task, Row* row, int64_t own) noexcept nogil:
     cdef Plan* plan = task.plan
-    cdef int64_t t, start = plan.matrix.indptr[own], stop = plan.matrix.indptr[own + 1]
+    cdef int64_t t, first = plan.matrix.indptr[own], start = first, stop = plan.matrix.indptr[own + 1]
     cdef vec weight
-    clear_total(row)
-    while start < stop:
+    cdef bint in_place = plan.channels % LANES == 0
+    if in_place:
+        row.total = <vec*>(plan.out + own * plan.channels)
+        prefetch_later_node(plan, <float*>row.total, 1)
+    while start == first or start < stop:
         task.bad |= read_row(row, &plan.matrix, start, min(stop - start, BLOCK), 0, 1)
-        start += BLOCK
         if plan.dropout.threshold == 0:
-            sweep_row(row, SUM, NULL, plan.source_table, <vec*>row.ppr, True, 1)
-            continue
-        row.count = 0  # dropout takes most of the features, so visit only the rest
-        for t in range(row.used):
-            weight = entry_values(row.ppr, t, 1) * keep(task, row, own, t, plan.mirrored, 1)
-            row.count += store_nonzero(<float*>row.weight + row.count, row.others + row.count, weight, (<uvec*>row.others)[t])
-        sweep_row(row, SUM, NULL, plan.source_table, row.weight, False, 1)
-    unpack_node(plan, row.total, plan.out, own, 0, 1)
+            sweep_row(row, SUM, NULL, plan.source_table, <vec*>row.ppr, True, start != first, 1)
+        else:
+            row.count = 0  # dropout takes most of the features, so visit only the rest
+            for t in range(row.used):
+                weight = entry_values(row.ppr, t, 1) * keep(task, row, own, t, plan.mirrored, 1)
+                row.count += store_nonzero(
+                    <float*>row.weight + row.count, row.others + row.count, weight, (<uvec*>row.others)[t]
+                )
+            sweep_row(row, SUM, NULL, plan.source_table, row.weight, False, start != first, 1)
+        start += BLOCK
+    if not in_place:
+        unpack_node(plan, row.total, plan.out, own, 0, 1)
 
 
 cdef int64_t first_row(const Csr* csr, int64_t chunk, int64_t chunks) noexcept nogil:
@@ -361,28 +439,31 @@ cdef int64_t first_row(const Csr* csr, int64_t chunk, int64_t chunks) noexcept n
     return low
 
 
-cdef inline void run_packed_stage(Task* task, Row* row, int64_t stage, int64_t chunk, int pack) noexcept nogil:
+cdef inline void run_packed_stage(Task* task, Row* row, int64_t stage, int64_t chunk, int pack, bint multiplies) noexcept nogil:
     cdef Plan* plan = task.plan
     cdef const Csr* csr = &plan.transposed if stage == 2 else &plan.matrix
     cdef int64_t node
     if stage == 0:
-        fill_tables(task, chunk, pack)
+        fill_table(task, chunk, pack)
         return
     for node in range(first_row(csr, chunk, plan.chunks), first_row(csr, chunk + 1, plan.chunks)):
-        if stage == 2:
-            source_gradients(task, row, node, pack)
-        elif pack == 1 and plan.kind == PRODUCT:
+        if multiplies:
             multiply_row(task, row, node)
+        elif stage == 2:
+            source_gradients(task, row, node, pack)
         else:
             attend_row(task, row, node, pack)
 
 
-cdef inline void run_stage(Plan* shared, const Row* scratch, int64_t number, int pack, int quads) noexcept nogil:
+cdef inline void run_stage(
+    Plan* shared, const Row* scratch, int64_t number, int pack, int quads, bint v2, bint multiplies
+) noexcept nogil:
     # No store to a table can change a private copy, so the compiler keeps its fields in registers.
     cdef Plan plan
     cdef Row rows[TOGETHER]
     cdef Row* row
     memcpy(&plan, shared, shared.own_cache_line - <char*>shared)
+    plan.v2, plan.quads = v2, quads
     if quads:
         plan.vectors = vectors_for(4 * quads)
     cdef int64_t lane, chunk = number % plan.chunks, stage = number // plan.chunks % plan.stages
@@ -394,7 +475,7 @@ cdef inline void run_stage(Plan* shared, const Row* scratch, int64_t number, int
     for lane in range(TOGETHER if quads else 1):
         row = rows + lane
         row[0] = scratch[lane]
-        row.negative_slope = splat(plan.negative_slope)
+        row.width, row.negative_slope = plan.vectors, splat(plan.negative_slope)
         row.att, row.ppr_weight = task.parameters, task.parameters + plan.vectors
         row.grad_att, row.grad_ppr_weight = task.grads, task.grads + plan.vectors
 
@@ -403,7 +484,7 @@ cdef inline void run_stage(Plan* shared, const Row* scratch, int64_t number, int
     if quads:
         run_narrow_stage(&task, rows, stage, chunk, quads)
     else:
-        run_packed_stage(&task, rows, stage, chunk, pack)
+        run_packed_stage(&task, rows, stage, chunk, pack, multiplies)
     cdef ivec bad = task.bad
     for lane in range(LANES):
         if (<int32_t*>&bad)[lane]:

@@ -40,9 +40,11 @@ def large():
 
 
 @pytest.mark.usefixtures("_each_build")
-@given(neighborhoods(), head_counts, widths, st.booleans(), rates, seeds)
-def test_outputs_and_gradients_match_the_equations(ppr, heads, channels, v2, dropout, seed):
-    neighbors, inputs = neighbor_arrays(ppr, True), random_inputs(ppr.shape, heads, channels, v2, seed)
+@given(neighborhoods(), head_counts, widths, st.sampled_from(["v1", "v1 with edge terms", "v2"]), rates, seeds)
+def test_outputs_and_gradients_match_the_equations(ppr, heads, channels, version, dropout, seed):
+    neighbors, inputs = neighbor_arrays(ppr, True), random_inputs(ppr.shape, heads, channels, version == "v2", seed)
+    if "edge" in version:
+        inputs = inputs._replace(edge_terms=np.random.default_rng(seed).standard_normal((ppr.nnz, heads), np.float32))
     factors = attention.dropout_factors(neighbors, ppr.shape[1], heads, dropout, seed)
     out, weights = attention.forward(neighbors, inputs, 0.2, dropout, seed, return_attention=True)
     expected_out, expected_weights = dense_attention.attend(ppr, *inputs, factors=factors)
@@ -88,9 +90,11 @@ def test_a_head_alone_equals_the_first_of_four(large, v2, channels, hub):
     if hub:
         matrix[7], matrix[:, 9], matrix[8] = 0.01, 0.02, 0
     neighbors, four = neighbor_arrays(matrix, True), random_inputs(matrix.shape, 4, channels, v2)
+    if hub and not v2:
+        four = four._replace(edge_terms=np.random.default_rng(0).standard_normal((matrix.nnz, 4), np.float32))
 
     def first_head(arrays):
-        cuts = *[np.s_[:, :1]] * 3, *[np.s_[:1]] * 2
+        cuts = *[np.s_[:, :1]] * 3, *[np.s_[:1]] * 2, np.s_[:, :1]
         return [None if array is None else array[cut] for array, cut in zip(arrays, cuts, strict=True)]
 
     def results(inputs):
