@@ -56,6 +56,10 @@ def attend(
     # The kernel has no gradient for the attention, and cannot tell that indices were rounded on their way to it.
     if return_attention or not fused or keras.backend.is_float_dtype(ops.dtype(neighbors["indptr"])):
         entries = portable.entries_of(neighbors, ops.shape(source)[0], ops.dtype(source), _insist)
+        if inputs.edge_terms is not None:  # a single row would be broadcast
+            _insist(
+                ops.shape(inputs.edge_terms)[0] == ops.shape(entries.rows)[0], "edge_attr needs a row per PPR entry"
+            )
         weights, totals = portable.softmax_terms(entries, inputs, negative_slope)
         attention = portable.attention(entries, weights, totals) if return_attention else None
     if fused:

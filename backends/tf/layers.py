@@ -11,7 +11,7 @@ from backends.tf.neighbors import check_form
 from pprcore._helpers import checks
 from pprcore.kernels.fused import AttentionInputs
 
-_PLAIN_OPTIONS = ("units", "heads", "concat", "dropout", "negative_slope", "v2", "prior", "kernel", "seed")
+_PLAIN_OPTIONS = ("units", "heads", "concat", "dropout", "negative_slope", "v2", "prior", "kernel", "seed", "edge_dim")
 _WEIGHT_OPTIONS = {"initializer": initializers, "regularizer": regularizers, "constraint": constraints}
 _WEIGHT_GROUPS = ("kernel", "attention", "bias")
 
@@ -36,6 +36,8 @@ class PPRGATLayer(keras.layers.Layer):
         The share of the attention weights dropped in training, and the seed for that.
     bias, use_bias
         Two names for one option: torch's and Keras's.
+    edge_dim
+        How many attributes each entry has. A linear map of them is added inside the LeakyReLU.
     kernel
         ``"native"`` is the fused CPU kernel and ``"portable"`` is ``keras.ops``. ``"auto"`` is native
         on the CPU outside XLA, for training, eager calls, ``predict`` and ``evaluate``; otherwise portable.
@@ -58,6 +60,7 @@ class PPRGATLayer(keras.layers.Layer):
         prior: bool = True,
         kernel: str = "auto",
         *,
+        edge_dim: int | None = None,
         activation: Any = None,
         use_bias: bool = True,
         kernel_initializer: Any = "glorot_uniform",
@@ -76,6 +79,7 @@ class PPRGATLayer(keras.layers.Layer):
         super().__init__(**options | {"autocast": False})
         self.units = checks.integer("units", units, 1)
         self.heads = checks.integer("heads", heads, 1)
+        self.edge_dim = None if edge_dim is None else checks.integer("edge_dim", edge_dim, 1)
         self.dropout = checks.number("dropout", dropout, 0, 1)
         self.negative_slope = checks.number("negative_slope", negative_slope, -1e3, 1e3)
         self.kernel = checks.choice("kernel", kernel, functional.KERNELS)
@@ -135,6 +139,8 @@ class PPRGATLayer(keras.layers.Layer):
             self.prior, "beta_offset", "attention", per_head[:1], initializer="zeros", constraint=None
         )
         self.bias = weight(self.use_bias, "bias", "bias", (self.width,))
+        edge_matrix = self.edge_dim or 0, matrix[1] if self.v2 else self.heads
+        self.edge_kernel = weight(bool(self.edge_dim), "edge_kernel", "kernel", edge_matrix)
 
     def __call__(self, x: Any, neighbors: Any = None, return_attention: bool = False, **options: Any) -> Any:
         # Keras would answer a SciPy matrix or a flag with a message about positional arguments.
@@ -143,13 +149,20 @@ class PPRGATLayer(keras.layers.Layer):
             options["return_attention"] = True
         return super().__call__(functional.from_scipy(x), neighbors, **options)
 
-    def call(self, x: Any, neighbors: Any, return_attention: bool = False, training: bool | None = None) -> Any:
+    def call(
+        self,
+        x: Any,
+        neighbors: Any,
+        return_attention: bool = False,
+        training: bool | None = None,
+        edge_attr: Any = None,
+    ) -> Any:
         """One output row per row of `neighbors`; `x` is (nodes, features), dense or sparse.
 
         With `return_attention`, also the (entries, heads) weights before dropout, in the order of
-        ``neighbors["indices"]``.
+        ``neighbors["indices"]``. `edge_attr` is (entries, edge_dim), in that order too.
         """
-        self._check_shapes(x, neighbors)
+        self._check_shapes(x, neighbors, edge_attr)
         if ops.dtype(neighbors["scores"]) in ("float16", "bfloat16"):
             warnings.warn(
                 "The PPR scores arrived in half precision. Give autocast=False to the model or layer around this one.",
@@ -169,7 +182,11 @@ class PPRGATLayer(keras.layers.Layer):
             zeros if self.ppr_weight is None else ops.cast(self.ppr_weight, dtype),
             ops.cast(self.beta_offset, dtype) + 1 if self.prior else ops.zeros(per_head[:1], dtype),
         )
+        if edge_attr is not None:
+            terms = functional.project(edge_attr, self.edge_kernel, dtype, self.kernel, training)
+            inputs = inputs._replace(edge_terms=ops.reshape(terms, (-1, *per_head)) if self.v2 else terms)
         fused = functional.takes_native(self.kernel, training, inputs.source, neighbors["scores"])
+        fused = fused and not (self.v2 and self.edge_dim)  # the kernel takes only v1's edge terms
         dropout = self.dropout if training else 0.0
         out, attention = functional.attend(
             neighbors, inputs, self.negative_slope, dropout, self.seed_generator, return_attention, fused
@@ -180,7 +197,7 @@ class PPRGATLayer(keras.layers.Layer):
         out = ops.cast(self.activation(out), self.compute_dtype)
         return (out, attention) if return_attention else out
 
-    def _check_shapes(self, x: Any, neighbors: Any) -> None:
+    def _check_shapes(self, x: Any, neighbors: Any, edge_attr: Any) -> None:
         """What is known before the layer runs. The kernels check the rest."""
         features = self.source_kernel.shape[0]
         if len(x.shape) != 2 or x.shape[1] not in (features, None):
@@ -190,15 +207,26 @@ class PPRGATLayer(keras.layers.Layer):
             raise ValueError("neighbors is corrupt: indptr, indices and scores disagree in length")
         if None not in (offsets, x.shape[0]) and offsets - 1 > x.shape[0]:
             raise ValueError(f"neighbors has {offsets - 1} targets, but x has only {x.shape[0]} rows")
+        if (edge_attr is None) != (self.edge_dim is None):
+            raise ValueError(f"edge_attr is {'missing' if self.edge_dim else 'given'}, but edge_dim is {self.edge_dim}")
+        if edge_attr is not None:
+            shape = tuple(edge_attr.shape)
+            if shape[1:] != (self.edge_dim,) or (shape[0] != indices and None not in (shape[0], indices)):
+                raise ValueError(f"edge_attr must have a row for each PPR entry, {indices, self.edge_dim}, not {shape}")
 
     def compute_output_shape(self, x_shape: Any, neighbors_shape: Any = None) -> tuple[int | None, int]:
         offsets = neighbors_shape["indptr"][0] if neighbors_shape else None
         return None if offsets is None else offsets - 1, self.width
 
     def compute_output_spec(
-        self, x: Any, neighbors: Any, return_attention: bool = False, training: bool | None = None
+        self,
+        x: Any,
+        neighbors: Any,
+        return_attention: bool = False,
+        training: bool | None = None,
+        edge_attr: Any = None,
     ) -> Any:
-        self._check_shapes(x, neighbors)
+        self._check_shapes(x, neighbors, edge_attr)
         shape = self.compute_output_shape(x.shape, {"indptr": neighbors["indptr"].shape})
         out, dtype = keras.KerasTensor(shape, self.compute_dtype), functional.at_least_float32(self.compute_dtype)
         attention = keras.KerasTensor((neighbors["indices"].shape[0], self.heads), dtype)
@@ -217,6 +245,7 @@ class PPRGATLayer(keras.layers.Layer):
             "lin_src.bias": self.source_bias,
             "lin_dst.weight": self.target_kernel,
             "lin_dst.bias": self.target_bias,
+            "lin_edge.weight": self.edge_kernel,
         } | {name: getattr(self, name) for name in ("att", "ppr_weight", "beta_offset", "bias")}
 
 

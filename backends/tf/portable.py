@@ -51,14 +51,15 @@ def entries_of(neighbors: Mapping[str, Any], nodes: Any, dtype: str, insist: Cal
 def softmax_terms(entries: Entries, inputs: AttentionInputs[Any], negative_slope: float) -> tuple[Any, Any]:
     """The softmax's numerators (entries, heads) and denominators (targets, heads), which are 1 for an empty row."""
     rows, columns, scores, targets = entries
-    source, target, att, ppr_weight, beta = inputs
+    source, target, att, ppr_weight, beta, edge_terms = inputs
     ppr = scores[:, None]
     if target is None:
         target_terms, source_terms = ops.sum(source * att[0], -1), ops.sum(source * att[1], -1)
         score = _take(target_terms, rows) + _take(source_terms, columns) + ppr_weight * ppr
-        score = _leaky_relu(score, negative_slope)
+        score = _leaky_relu(score if edge_terms is None else score + edge_terms, negative_slope)
     else:
         mixed = _take(target, rows) + _take(source, columns) + ppr_weight * ppr[:, None]
+        mixed = mixed if edge_terms is None else mixed + edge_terms
         score = ops.sum(_leaky_relu(mixed, negative_slope) * att, -1)
     score = score + beta * ops.log(ops.maximum(ppr, PRIOR_FLOOR))
     weights = ops.exp(score - _take(ops.segment_max(ops.stop_gradient(score), rows, targets), rows))

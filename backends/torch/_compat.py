@@ -6,9 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.autograd import forward_ad
 
-_MESSAGE_HOOKS = [
-    f"_{step}_forward_{hooks}" for step in ("propagate", "message", "aggregate") for hooks in ("hooks", "pre_hooks")
-]
+_STEPS = "edge_update", "propagate", "message", "aggregate"
+_MESSAGE_HOOKS = [f"_{step}_forward_{hooks}" for step in _STEPS for hooks in ("hooks", "pre_hooks")]
 
 
 def is_transforming() -> bool | None:

@@ -10,14 +10,15 @@ from torch.utils.weak import WeakIdKeyDictionary
 from backends.torch import _compat
 
 T = TypeVar("T")
+Size = TypeVar("Size")
 
 
-def cached(derive: Callable[[Sequence[Tensor], int], T]) -> Callable[[Sequence[Tensor], int], T]:
+def cached(derive: Callable[[Sequence[Tensor], Size], T]) -> Callable[[Sequence[Tensor], Size], T]:
     """Keep the last result for each first tensor. The result must not refer to that tensor, or neither is freed."""
     results = WeakIdKeyDictionary()
 
     @wraps(derive)
-    def look_up(tensors: Sequence[Tensor], size: int) -> T:
+    def look_up(tensors: Sequence[Tensor], size: Size) -> T:
         edits = [_compat.edit_count(tensor) for tensor in tensors]
         if None in edits:
             return derive(tensors, size)

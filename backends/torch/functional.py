@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from importlib.util import find_spec
+from typing import TypeAlias
 
 import scipy.sparse as sp
 import torch
@@ -9,12 +10,12 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from backends.torch import _compat, ops, portable
-from backends.torch.sparse import Neighbors, SparseMatrix
+from backends.torch.sparse import Neighbors, SparseMatrix, exports_onnx
 from pprcore._helpers.rows import from_sparse_tensor
 from pprcore.kernels.fused import AttentionInputs
 
 Features = Tensor | SparseMatrix
-FeaturesLike = Features | sp.sparray | sp.spmatrix
+FeaturesLike: TypeAlias = Features | sp.sparray | sp.spmatrix
 
 #: Whether ``kernel="auto"`` takes Triton on CUDA. Set it once ``benchmarks/gpu.sh`` has passed on a GPU.
 TRITON_BY_DEFAULT = False
@@ -24,9 +25,9 @@ _HAS_TRITON = find_spec("triton") is not None
 
 
 def _needs_stock_ops(kernel: str = "auto") -> bool:
-    """Custom ops support neither ``torch.func`` nor forward-mode derivatives. In doubt, a named kernel is trusted."""
+    """Custom ops do not support ONNX, ``torch.func`` or forward mode. In doubt, a named kernel is trusted."""
     transforming = _compat.is_transforming()
-    return kernel == "auto" if transforming is None else transforming
+    return exports_onnx() or (kernel == "auto" if transforming is None else transforming)
 
 
 def _suits_kernels(tensor: Tensor, kernel: str = "auto") -> bool:
@@ -43,8 +44,13 @@ def _wants_triton(kernel: str, tensor: Tensor) -> bool:
     return kernel == "triton" or (kernel == "auto" and TRITON_BY_DEFAULT and _HAS_TRITON and tensor.is_cuda)
 
 
-def _attention_kernel(kernel: str, source: Tensor, neighbors: Neighbors) -> str:
+def _attention_kernel(kernel: str, inputs: AttentionInputs[Tensor], neighbors: Neighbors) -> str:
     """Resolve ``"auto"``, and refuse a fused kernel that was asked for and does not suit."""
+    source = inputs.source
+    if inputs.edge_terms is not None and (inputs.target is not None or _wants_triton(kernel, source)):
+        return "portable"  # only the CPU kernel takes edge terms, and only v1's
+    if exports_onnx():
+        return "portable"
     fused = _suits_kernels(source, kernel) and not neighbors.scores.requires_grad
     if _wants_triton(kernel, source) and fused and source.shape[2] <= MOST_TRITON_CHANNELS:
         return "triton"
@@ -69,7 +75,7 @@ def attend(
 ) -> tuple[Tensor, Tensor]:
     """The output (targets, heads, channels) and the attention, both at least float32."""
     source = inputs.source
-    kernel = _attention_kernel(kernel, source, neighbors)
+    kernel = _attention_kernel(kernel, inputs, neighbors)
     if kernel != "portable":
         as_given = 2 if kernel == "triton" else 0  # Triton reads the source and target tables in half precision
         widened = [None if tensor is None else tensor.float() for tensor in inputs[as_given:]]
@@ -138,7 +144,7 @@ def product(matrix: Features | Neighbors, dense: Tensor, entry_dropout: float = 
         values = values * ops.dropout_factors(matrix.csr, seed, max(matrix.shape), 1, rate)[:, 0]
     rows, columns = matrix.pairs()
     terms = dense.index_select(0, columns) * values[:, None].to(dense.dtype)
-    return dense.new_zeros(matrix.shape[0], dense.shape[1]).index_add(0, rows, terms)
+    return portable.row_sums(terms, rows, matrix.shape[0])
 
 
 def _coo(indices: Tensor, values: Tensor, shape: torch.Size) -> Tensor:

@@ -1,25 +1,31 @@
 """The attention layers."""
 
 import math
-from typing import Any, ClassVar, Self, overload
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
 
 from backends.torch import functional, pyg_weights
 from backends.torch.functional import FeaturesLike
-from backends.torch.linear import Linear
+from backends.torch.linear import LazyLinear, Linear
 from backends.torch.sparse import Neighbors
 from pprcore._helpers import checks
 from pprcore.kernels.fused import KERNELS, AttentionInputs
 
 
+def _linear(name: str, inputs: int, outputs: int, bias: bool) -> Linear:
+    return LazyLinear(outputs, bias) if inputs == -1 else Linear(checks.integer(name, inputs, 1), outputs, bias)
+
+
 class _AttentionLayer(nn.Module):
     uses_ppr: ClassVar[bool]
+    #: Whether the sources and the targets may have features of their own.
+    takes_pairs: ClassVar[bool] = False
 
     def __init__(
         self,
-        in_channels: int,
+        in_channels: int | tuple[int, int],
         out_channels: int,
         heads: int = 1,
         concat: bool = True,
@@ -29,9 +35,17 @@ class _AttentionLayer(nn.Module):
         v2: bool = False,
         prior: bool = True,
         kernel: str = "auto",
+        *,
+        edge_dim: int | None = None,
+        residual: bool = False,
+        share_weights: bool = False,
     ) -> None:
         super().__init__()
-        self.in_channels = checks.integer("in_channels", in_channels, 1)
+        paired = isinstance(in_channels, tuple | list)
+        if paired and not self.takes_pairs:
+            raise ValueError(f"in_channels is {in_channels!r}, but only PPRGATConv takes a bipartite pair")
+        sources, targets = in_channels if isinstance(in_channels, tuple | list) else (in_channels, in_channels)
+        self.in_channels, self.edge_dim = in_channels, edge_dim
         self.out_channels = checks.integer("out_channels", out_channels, 1)
         self.heads = checks.integer("heads", heads, 1)
         self.dropout = checks.number("dropout", dropout, 0, 1)
@@ -43,8 +57,11 @@ class _AttentionLayer(nn.Module):
             return nn.Parameter(torch.empty(shape)) if present else None
 
         width = heads * out_channels
-        self.lin_src = Linear(in_channels, width, bias=v2 and bias)
-        self.lin_dst = Linear(in_channels, width, bias=bias) if v2 else None
+        apart = (v2 or paired) and not share_weights
+        self.lin_src = _linear("in_channels", sources, width, v2 and bias)
+        self.lin_dst = _linear("in_channels", targets, width, v2 and bias) if apart else None
+        self.lin_edge = None if edge_dim is None else _linear("edge_dim", edge_dim, width if v2 else heads, False)
+        self.res = _linear("in_channels", targets, width if concat else out_channels, False) if residual else None
         self.att = nn.Parameter(torch.empty(1 if v2 else 2, heads, out_channels))  # v1: a_dst, then a_src
         self.ppr_weight = parameter(self.uses_ppr, *((heads, out_channels) if v2 else (heads,)))
         self.beta_offset = parameter(self.prior, heads)  # β - 1, so that weight decay pulls β to 1
@@ -52,9 +69,9 @@ class _AttentionLayer(nn.Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
-        self.lin_src.reset_parameters()
-        if self.lin_dst is not None:
-            self.lin_dst.reset_parameters()
+        for linear in (self.lin_src, self.lin_dst, self.lin_edge, self.res):
+            if linear is not None:
+                linear.reset_parameters()
         bound = math.sqrt(6 / (self.heads + self.out_channels))
         for drawn in (self.att, self.ppr_weight):
             if drawn is not None:
@@ -64,7 +81,7 @@ class _AttentionLayer(nn.Module):
                 nn.init.zeros_(zeroed)
 
     def forward(
-        self, x: FeaturesLike, neighbors: Neighbors, return_attention: bool = False
+        self, x: FeaturesLike, neighbors: Neighbors, return_attention: bool = False, *, edge_attr: Tensor | None = None
     ) -> Tensor | tuple[Tensor, Tensor]:
         """Let each target attend to the nodes of its row.
 
@@ -74,6 +91,8 @@ class _AttentionLayer(nn.Module):
             (nodes, in_channels), dense or sparse.
         neighbors
             A row for each target and a column for each row of `x`.
+        edge_attr
+            (entries, edge_dim), for a layer with `edge_dim`.
 
         Returns
         -------
@@ -82,52 +101,88 @@ class _AttentionLayer(nn.Module):
         """
         x = functional.as_features(x)
         self._check(x, neighbors)
-        return self.receive(self.send(x), x, neighbors, return_attention)
+        out, attention = self._receive(self.send(x), x, neighbors, edge_attr, return_attention)
+        return (out, attention) if return_attention else out
 
     @property
     def reads_own_input(self) -> bool:
         """Whether `receive` needs the targets' input as well as the messages."""
-        return self.v2
+        return self.lin_dst is not None or self.res is not None
 
     def send(self, x: FeaturesLike) -> Tensor:
         """Each node's message, (nodes, heads * out_channels). A row depends on that node's input alone."""
         return self.lin_src(functional.as_features(x), kernel=self.kernel)
 
-    @overload
-    def receive(self, messages: Tensor, own: FeaturesLike | None, neighbors: Neighbors) -> Tensor: ...
-    @overload
-    def receive(
-        self, messages: Tensor, own: FeaturesLike | None, neighbors: Neighbors, return_attention: bool
-    ) -> Tensor | tuple[Tensor, Tensor]: ...
-    def receive(
-        self, messages: Tensor, own: FeaturesLike | None, neighbors: Neighbors, return_attention: bool = False
-    ) -> Tensor | tuple[Tensor, Tensor]:
+    def receive(self, messages: Tensor, own: FeaturesLike | None, neighbors: Neighbors) -> Tensor:
         """What `forward` returns, given the `messages` that `send` made for the columns of `neighbors`.
 
         The first rows of `own` are the targets' input. It may be None unless `reads_own_input`.
         """
         self._check(messages, neighbors)
-        shape = self.heads, self.out_channels
+        return self._receive(messages, own, neighbors, None, False)[0]
+
+    def _receive(
+        self,
+        messages: Tensor,
+        own: FeaturesLike | None,
+        neighbors: Neighbors,
+        edge_attr: Tensor | None,
+        return_attention: bool,
+    ) -> tuple[Tensor, Tensor]:
         target = None
         if self.lin_dst is not None:
-            target = self.lin_dst(functional.as_features(own), neighbors.shape[0], self.kernel).unflatten(1, shape)
+            target = self.lin_dst(functional.as_features(own), neighbors.shape[0], self.kernel)
+        sums, attention = self._attend(messages, target, neighbors, edge_attr, return_attention)
+        return self._output(sums, own).to(messages.dtype), attention
+
+    def _attend(
+        self,
+        messages: Tensor,
+        target: Tensor | None,
+        neighbors: Neighbors,
+        edge_attr: Tensor | None,
+        return_attention: bool,
+    ) -> tuple[Tensor, Tensor]:
+        """Without a `target`, the targets' projections are the first `messages`."""
+        shape = self.heads, self.out_channels
+        if self.v2:
+            target = (messages[: neighbors.shape[0]] if target is None else target).unflatten(1, shape)
         inputs = AttentionInputs(
             messages.unflatten(1, shape),
             target,
             self.att,
             self.att.new_zeros(shape if self.v2 else shape[:1]) if self.ppr_weight is None else self.ppr_weight,
             self.att.new_zeros(self.heads) if self.beta_offset is None else self.beta_offset + 1,
+            self._edge_terms(edge_attr, neighbors.indices.shape[0]),
         )
         dropout = self.dropout if self.training else 0.0
-        out, attention = functional.attend(
-            neighbors, inputs, self.negative_slope, dropout, return_attention, self.kernel
-        )
-        out = self._join_heads(out).to(messages.dtype)
-        return (out, attention) if return_attention else out
+        return functional.attend(neighbors, inputs, self.negative_slope, dropout, return_attention, self.kernel)
 
-    def _join_heads(self, sums: Tensor) -> Tensor:
+    def _edge_terms(self, edge_attr: Tensor | None, entries: int) -> Tensor | None:
+        self._check_edge_attr(edge_attr, entries)
+        if edge_attr is None or self.lin_edge is None:
+            return None
+        terms = self.lin_edge((edge_attr[:, None] if edge_attr.dim() == 1 else edge_attr).to(self.att.dtype))
+        return terms.unflatten(1, (self.heads, self.out_channels)) if self.v2 else terms
+
+    def _output(self, sums: Tensor, own: FeaturesLike | None) -> Tensor:
         out = sums.flatten(1) if self.concat or self.heads == 1 else sums.mean(1)
+        if self.res is not None and own is not None:
+            out = out + self.res(functional.as_features(own), sums.shape[0], self.kernel)
         return out if self.bias is None else out + self.bias
+
+    def _check_edge_attr(self, edge_attr: Tensor | None, entries: int) -> None:
+        if (edge_attr is None) != (self.edge_dim is None):
+            raise ValueError(f"edge_attr is {'missing' if self.edge_dim else 'given'}, but edge_dim is {self.edge_dim}")
+        if edge_attr is None:
+            return
+        if not isinstance(edge_attr, Tensor):
+            raise TypeError(f"edge_attr must be a tensor, not {type(edge_attr).__name__}")
+        shape = edge_attr.shape if edge_attr.dim() != 1 else (edge_attr.shape[0], 1)
+        if len(shape) != 2 or shape[0] != entries or self.edge_dim not in (-1, shape[1]):
+            raise ValueError(
+                f"edge_attr must have a row for each PPR entry, ({entries}, {self.edge_dim}), not {tuple(shape)}"
+            )
 
     def _check(self, x: functional.Features, neighbors: Neighbors) -> None:
         if not isinstance(neighbors, Neighbors):
@@ -149,8 +204,8 @@ class _AttentionLayer(nn.Module):
         Parameters
         ----------
         conv
-            For a PPR layer, one with ``edge_dim=1`` and ``add_self_loops=False``; for plain GAT, one without
-            `edge_dim`. Its edge j → i with attribute Π_ij is the entry (i, j) here.
+            Its edge j → i is the entry (i, j) here. For a PPR layer it must have ``add_self_loops=False``, and its
+            first edge attribute is the score Π_ij. Any other attributes are the new layer's `edge_attr`.
 
         Returns
         -------
@@ -181,16 +236,18 @@ class PPRGATLayer(_AttentionLayer):
         v2     s_ij = a·LeakyReLU(W_dst h_i + W_src h_j + w_ppr Π_ij)      message W_src h_j
         prior  s_ij += β log max(Π_ij, 1e-4)
 
-    The output is the softmax-weighted sum of the messages, plus a bias.
+    The output is the softmax-weighted sum of the messages, plus a bias. With `edge_dim`, a linear map of the
+    entry's attributes is added inside the LeakyReLU.
 
     Parameters
     ----------
     in_channels, out_channels, heads, concat
         Each head gives `out_channels` features. The heads are concatenated, or else averaged.
+        With ``in_channels=-1``, the first call sets the number of inputs.
     dropout
         The share of the attention weights dropped in training.
-    negative_slope, bias
-        As in PyG's ``GATConv``.
+    negative_slope, bias, edge_dim, residual, share_weights
+        As in PyG's ``GATConv`` and ``GATv2Conv``.
     v2, prior
         Which of the equations above apply.
     kernel

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.modules.lazy import LazyModuleMixin
 
 from backends.torch import ops
 from backends.torch.functional import Features, product
@@ -41,6 +42,29 @@ class Linear(nn.Module):
 
     def extra_repr(self) -> str:
         return f"{self.weight.shape[0]}, {self.weight.shape[1]}, bias={self.bias is not None}"
+
+
+class LazyLinear(LazyModuleMixin, Linear):
+    """A `Linear` that takes its number of inputs from its first call, or from a state dict."""
+
+    cls_to_become = Linear
+
+    def __init__(self, out_channels: int, bias: bool = True) -> None:
+        super().__init__(0, out_channels, bias)
+        self.out_channels, self.weight = out_channels, nn.UninitializedParameter()  # type: ignore[assignment]
+
+    def reset_parameters(self) -> None:
+        if not nn.parameter.is_lazy(self.weight):
+            super().reset_parameters()
+
+    def initialize_parameters(self, x: Features, *arguments: object, **options: object) -> None:
+        if isinstance(self.weight, nn.UninitializedParameter):
+            with torch.inference_mode(False):  # or the weight could never be trained
+                self.weight.materialize((x.shape[1], self.out_channels))
+                self.reset_parameters()
+
+    def extra_repr(self) -> str:
+        return f"-1, {self.out_channels}, bias={self.bias is not None}"
 
 
 def _suits_onednn(x: Tensor, weight: Tensor) -> bool:

@@ -116,6 +116,7 @@ def attend(
     att: Tensor,
     ppr_weight: Tensor,
     beta: Tensor,
+    edge_terms: Tensor | None,
     neighbors: list[Tensor],
     seed: Tensor | None,
     negative_slope: float,
@@ -125,9 +126,9 @@ def attend(
 ) -> tuple[Tensor, Tensor]:
     """See ``pprcore.kernels.fused.forward``. Unless it is asked for, the attention has no rows."""
     if route == "triton":
-        tensors = AttentionInputs(source, target, att, ppr_weight, beta)
+        tensors = AttentionInputs(source, target, att, ppr_weight, beta, edge_terms)
         return _triton().attend(neighbors, tensors, seed, negative_slope, dropout, return_attention)
-    inputs = AttentionInputs(*_arrays((source, target, att, ppr_weight, beta)))
+    inputs = AttentionInputs(*_arrays((source, target, att, ppr_weight, beta, edge_terms)))
     out, attention = native.forward(
         _csr(neighbors), inputs, negative_slope, dropout, _number(seed), return_attention, run
     )
@@ -137,7 +138,7 @@ def attend(
 
 @attend.register_fake
 def _attend_shapes(source: Tensor, *others: Any) -> tuple[Tensor, Tensor]:
-    (indptr, indices, _), return_attention = others[4], others[8]
+    (indptr, indices, _), return_attention = others[5], others[9]
     entries = indices.shape[0] if return_attention else 0
     out = source.new_empty(indptr.shape[0] - 1, *source.shape[1:], dtype=torch.float32)
     return out, out.new_empty(entries, source.shape[1])
@@ -150,6 +151,7 @@ def attend_backward(
     att: Tensor,
     ppr_weight: Tensor,
     beta: Tensor,
+    edge_terms: Tensor | None,
     neighbors: list[Tensor],
     transposed_neighbors: list[Tensor],
     seed: Tensor | None,
@@ -158,14 +160,14 @@ def attend_backward(
     grad_out: Tensor,
     route: str = "native",
 ) -> list[Tensor]:
-    """The gradients of those of the first five arguments that are not None."""
+    """The gradients of those of the first six arguments that are not None."""
     if route == "triton":
-        tensors = AttentionInputs(source, target, att, ppr_weight, beta)
+        tensors = AttentionInputs(source, target, att, ppr_weight, beta, edge_terms)
         found = _triton().attend_backward(
             neighbors, transposed_neighbors, tensors, grad_out, seed, negative_slope, dropout
         )
         return [grad for grad in found if grad is not None]
-    *inputs, grad = _arrays((source, target, att, ppr_weight, beta, grad_out))
+    *inputs, grad = _arrays((source, target, att, ppr_weight, beta, edge_terms, grad_out))
     grads = native.backward(
         _csr(neighbors),
         _csr(transposed_neighbors),
@@ -181,7 +183,7 @@ def attend_backward(
 
 @attend_backward.register_fake
 def _attend_backward_shapes(*arguments: Any) -> list[Tensor]:
-    return [tensor.new_empty(tensor.shape) for tensor in arguments[:5] if tensor is not None]
+    return [tensor.new_empty(tensor.shape) for tensor in arguments[:6] if tensor is not None]
 
 
 @_custom_op
@@ -206,7 +208,7 @@ def _save_attend(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor
 
 def _attend_gradients(ctx: Any, grad_out: Tensor | None, grad_attention: Tensor | None) -> list[Any]:
     *saved, seed = ctx.saved_tensors
-    inputs, neighbors = AttentionInputs(*saved[:5]), saved[5:]
+    inputs, neighbors = AttentionInputs(*saved[:6]), saved[6:]
     if not ctx.return_attention:
         grad_attention = None
     if grad_out is None and grad_attention is None:

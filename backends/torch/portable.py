@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from backends.torch import hashing
-from backends.torch.sparse import entry_rows
+from backends.torch.sparse import entry_rows, exports_onnx
 from pprcore.kernels.fused import PRIOR_FLOOR, AttentionInputs
 
 #: A GPU sums a bag one entry after another, so longer rows are cut into pieces.
@@ -24,26 +24,36 @@ def attend(
     indptr, indices, scores = neighbors
     rows, columns, targets = entry_rows(indptr, indices), indices.long(), indptr.shape[0] - 1
     dtype = torch.promote_types(inputs.source.dtype, torch.float32)
-    source, att, ppr_weight, beta = (t.to(dtype) for t in (inputs.source, *inputs[2:]))
+    source, att, ppr_weight, beta = (t.to(dtype) for t in (inputs.source, inputs.att, inputs.ppr_weight, inputs.beta))
     ppr = scores.to(dtype)[:, None]
     messages = source.index_select(0, columns)
+
+    def with_edge_terms(terms: Tensor) -> Tensor:
+        return terms if inputs.edge_terms is None else terms + inputs.edge_terms
 
     if inputs.target is None:
         target_terms, source_terms = (source * att[0]).sum(-1), (source * att[1]).sum(-1)
         score = target_terms.index_select(0, rows) + source_terms.index_select(0, columns) + ppr_weight * ppr
-        score = F.leaky_relu(score, negative_slope)
+        score = F.leaky_relu(with_edge_terms(score), negative_slope)
     else:
         mixed = inputs.target.to(dtype).index_select(0, rows) + messages + ppr_weight * ppr[..., None]
-        score = (F.leaky_relu(mixed, negative_slope) * att).sum(-1)
+        score = (F.leaky_relu(with_edge_terms(mixed), negative_slope) * att).sum(-1)
     score = score + beta * ppr.clamp(min=PRIOR_FLOOR).log()
 
-    per_target = score.new_zeros(targets, score.shape[1])
-    top = per_target.scatter_reduce(0, rows[:, None].expand_as(score), score.detach(), "amax", include_self=False)
+    lowest = score.new_full((targets, score.shape[1]), -torch.inf)
+    top = lowest.scatter_reduce(0, rows[:, None].expand_as(score), score.detach(), "amax")
     weights = (score - top.index_select(0, rows)).exp()
-    attention = weights / per_target.index_add(0, rows, weights).index_select(0, rows)
+    attention = weights / row_sums(weights, rows, targets).index_select(0, rows)
     weights = attention if factors is None else attention * factors
-    out = source.new_zeros(targets, *source.shape[1:]).index_add(0, rows, messages * weights[..., None])
-    return out, attention
+    return row_sums(messages * weights[..., None], rows, targets), attention
+
+
+def row_sums(terms: Tensor, rows: Tensor, count: int) -> Tensor:
+    """For each of `count` rows, the sum of its entries' terms."""
+    zeros = terms.new_zeros(count, *terms.shape[1:])
+    if exports_onnx():  # the tracing exporter's index_add keeps only one term of a row
+        return zeros.scatter_add(0, rows.view(-1, *[1] * (terms.dim() - 1)).expand_as(terms), terms)
+    return zeros.index_add(0, rows, terms)
 
 
 def sparse_product(matrix: Sequence[Tensor], dense: Tensor, seed: Tensor | None, rate: float, mirrored: bool) -> Tensor:

@@ -135,12 +135,26 @@ def refuse_tracing(name: str) -> None:
         raise RuntimeError(f"{name} cannot be traced, as one graph would be fixed in the model: do it beforehand")
 
 
+def exports_onnx() -> bool:
+    """Asking ``torch.onnx`` imports it, so only a tracer makes us ask."""
+    return (torch.compiler.is_exporting() or torch.jit.is_tracing()) and torch.onnx.is_in_onnx_export()
+
+
+def _running_counts(places: Tensor, size: int) -> Tensor:
+    """For each number below `size`, how many of `places` are at most that. ONNX can neither repeat nor search."""
+    return places.new_zeros(size + 1).scatter_add(0, places, torch.ones_like(places)).cumsum(0)[:-1]
+
+
 def entry_rows(indptr: Tensor, indices: Tensor) -> Tensor:
+    if exports_onnx():
+        return _running_counts(indptr[1:], indices.shape[0])
     return torch.repeat_interleave(indptr.diff(), output_size=indices.shape[0])
 
 
 def sorted_by_row(rows: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """The indptr of entries in these `count` rows, and the stable order that sorts them. No GPU waits for the host."""
+    if exports_onnx():
+        return _running_counts(rows.long() + 1, count + 1), rows.sort()[1]  # ONNX always sorts stably
     rows, order = rows.sort(stable=True)
     return torch.searchsorted(rows, torch.arange(count + 1, dtype=rows.dtype, device=rows.device)), order
 

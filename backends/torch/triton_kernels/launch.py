@@ -74,7 +74,9 @@ def attend_backward(
     segments = entries // SEGMENT.value
     early, late = _programs(segments), _programs(nodes)
     sums, grad_source = _floats(source, segments, heads, channels), source.new_empty(source.shape)
-    parts = [_floats(source, late + early, *parameter.shape) for parameter in inputs[2:]]
+    parts = [
+        _floats(source, late + early, *parameter.shape) for parameter in (inputs.att, inputs.ppr_weight, inputs.beta)
+    ]
     rest = grad_out, grad_terms, records, *transposed, *shared
     _launch(walk_sources, (early, groups), sums, None, *(part[late:] for part in parts), *rest, **tile)
     _launch(walk_sources, (late, groups), grad_source, sums, *parts, *rest, **tile)
@@ -165,7 +167,9 @@ def _attention_arguments(
     dropout: float,
 ) -> tuple[Any, ...]:
     """What both kernels take, from `source` to `scale`."""
-    source, target, att, ppr_weight, beta = inputs
+    source, target, att, ppr_weight, beta, edge_terms = inputs
+    if edge_terms is not None:
+        raise ValueError("the Triton kernels take no edge_terms")
     if source.dim() != 3 or 0 in source.shape[1:]:
         raise ValueError(f"source must have shape (nodes, heads, channels), not {tuple(source.shape)}")
     (nodes, heads, channels), targets, v2 = source.shape, neighbors[0].numel() - 1, target is not None

@@ -289,7 +289,7 @@ def test_batches_of_many_sizes_give_onednn_few_shapes(monkeypatch):
 
 def test_the_custom_op_is_registered_correctly():
     tensors = [torch.randn(shape, requires_grad=True) for shape in ((40, 2, 3), (40, 2, 3), (1, 2, 3), (2, 3), (2,))]
-    arguments = *tensors, NEIGHBORS.csr, torch.tensor(3), 0.2, 0.5, False
+    arguments = *tensors, None, NEIGHBORS.csr, torch.tensor(3), 0.2, 0.5, False
     assert set(torch.library.opcheck(ops.attend, arguments).values()) == {"SUCCESS"}
 
 
@@ -299,7 +299,7 @@ def test_python_threads_and_a_forked_child_give_the_same_bits(monkeypatch):
     tensors = torch.randn(3000, 2, 4), None, torch.randn(2, 2, 4), torch.randn(2), torch.randn(2)
 
     def run():
-        return ops.attend(*tensors, neighbors.csr, None, 0.2, 0.0, False)[0].numpy().tobytes()
+        return ops.attend(*tensors, None, neighbors.csr, None, 0.2, 0.0, False)[0].numpy().tobytes()
 
     expected = run()
     child = multiprocessing.get_context("fork").Process(target=lambda: os._exit(run() != expected), daemon=True)

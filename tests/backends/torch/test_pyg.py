@@ -165,8 +165,6 @@ def test_bad_arguments_are_named():
     data, layer = AddPPR()(random_graph(10, seed=1)), PPRGATConv(5, 3)
     with pytest.raises(TypeError, match="needs PPR scores"):
         layer(data.x, data.edge_index)
-    with pytest.raises(TypeError, match="nor to_hetero"):
-        layer((data.x, data.x), data.ppr_index, data.ppr_score)
     with pytest.raises(ValueError, match="but there are 20 edges"):
         layer(data.x, data.edge_index, data.ppr_score)
     with pytest.raises(ValueError, match="out of range"):

@@ -70,12 +70,10 @@ def test_plain_layer_matches_pyg(conv_class, layer_class, graph, options, seed):
     [
         (GATConv(3, 4, edge_dim=1), "add_self_loops"),
         (GATConv(3, 4, add_self_loops=False), "edge_dim"),
-        (GATConv(3, 4, residual=True, **COPYABLE), "residual"),
         (GATConv(3, 4, aggr="mean", **COPYABLE), "aggr"),
         (GATConv(3, 4, flow="target_to_source", **COPYABLE), "flow"),
         (GATConv((3, 5), 4, **COPYABLE), "bipartite"),
         (GATConv(-1, 4, **COPYABLE), "no weights yet"),
-        (GATv2Conv(3, 4, share_weights=True, **COPYABLE), "share_weights"),
         (GCNConv(3, 4), "GATConv or GATv2Conv"),
     ],
 )

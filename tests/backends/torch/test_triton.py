@@ -272,6 +272,13 @@ def test_differentiable_gradients_use_the_kernels_dropout():
     assert_agree(gradients(create_graph=True), gradients())
 
 
+def test_edge_attributes_take_the_portable_path():
+    neighbors, layer = neighbors_of([2, 1], 3).to(DEVICE), PPRGATLayer(5, 4, kernel="triton", edge_dim=2).to(DEVICE)
+    x, edge_attr = torch.randn(3, 5, device=DEVICE), torch.randn(3, 2, device=DEVICE)
+    found, layer.kernel = layer(x, neighbors, edge_attr=edge_attr), "portable"
+    assert_close(found, layer(x, neighbors, edge_attr=edge_attr))
+
+
 def test_compiles_to_one_graph():
     layer, x, neighbors = make_layer(True)
     compiled = torch.compile(layer, fullgraph=True, backend="aot_eager" if INTERPRETED else "inductor")
@@ -280,7 +287,7 @@ def test_compiles_to_one_graph():
 
 def test_the_custom_op_describes_its_half_precision_results():
     neighbors = neighbors_of([2, 1], 3).to(DEVICE)
-    tensors = [tensor.to(DEVICE) for tensor in make_inputs(neighbors, 2, 3, True, torch.float16)]
+    tensors = [*(tensor.to(DEVICE) for tensor in make_inputs(neighbors, 2, 3, True, torch.float16)[:5]), None]
     grad_out = torch.ones(2, 2, 3, device=DEVICE)
     for op, transpose, last in (
         (ops.attend, [], True),
