@@ -132,6 +132,16 @@ class Mixed(Stepwise):
         hops = [Hop(block.send, block.receive, True) for block in self.blocks]
         return [self._start, *hops, *([Join(self._join, LATE)] if self.late else []), *([] if embed else [self.output])]
 
+    def attention(self, x: Mapping[str, Features], neighbors: Blocks) -> list[Tensor]:
+        """Each attention layer's (entries, heads) weights, first layer first. Call ``eval()`` first."""
+        h, weights = self._start(x), []
+        for block, matrices in zip(self.blocks, per_hop(neighbors, self.hops), strict=True):
+            if block.attention:
+                ppr = matrices[0] if isinstance(matrices, tuple) else matrices
+                weights.append(block.attention(h, ppr, return_attention=True)[1])
+            h = block(h, matrices)
+        return weights
+
     def _start(self, x: Mapping[str, Features]) -> Tensor:
         first, *others = (
             linear(functional.dropout(x[name], self.input_dropout * (name in REDUNDANT), self.training))

@@ -51,17 +51,37 @@ class KnownLabels:
             self._nearby.append(make().astype(np.float32))
         return np.hstack(self._nearby[:ranges])
 
+    def behind_nearby(self, node: int, slopes: Floats) -> Floats:
+        """``slopes @ nearby(ranges)[node]``, split among the nodes whose labels it is made of."""
+        slopes, credit = slopes.reshape(-1, self.evidence.shape[1]), np.zeros(self.count)
+        back, start = self.structure.edges("mean").T, (np.arange(self.count) == node).astype(np.float32)
+        first, folds = self.structure.both_ways @ start, self._folds_by_node
+        walks = first * (1 - start), (back @ first) * (1 - start), _diffused(back, start) * (folds != folds[node])
+        amounts = self.nearby(len(slopes))[node].reshape(-1, slopes.shape[1])[:, -1]
+        for slope, walk, amount, prior in zip(slopes, walks, amounts, (0.5, 0.5, 0), strict=False):
+            if (mass := walk @ self.evidence[:, -1]) > 1e-30:
+                credit += walk * (self.evidence @ np.r_[slope[:-1] / (mass + prior), slope[-1] * amount / mass])
+        return credit
+
     def spread(self, fold: int = -1) -> Floats:
         """Stands in for the features of an architecture other than "mixed": all labels but one fold's, and degrees."""
-        graph, kept = self.structure.graph, self.folds != fold
-        known = self._table(np.nan_to_num(self.all_labels[self.present]))
-        known[self.nodes[~kept]] = 0
+        graph, (step, known) = self.structure.graph, self._to_spread(fold)
         degrees = np.log1p([np.diff(graph.indptr), np.bincount(graph.indices, minlength=self.count)]).T / 4
-        both_ways = graph.adjacency() + graph.adjacency().T
-        step = (sp.diags_array(reciprocal(both_ways.sum(axis=1))) @ both_ways).astype(np.float32)
         near, far = step @ known, _diffused(step, known)
         shares = [mass[:, :-1] / np.maximum(mass[:, -1:], 1e-30) for mass in (near, far)]
         return 2 * np.column_stack([*shares, near[:, -1] > 0, degrees]).astype(np.float32)
+
+    def behind_spread(self, slopes: Floats) -> Floats:
+        """The sum of ``slopes * spread()`` over its columns of labels, split among the labelled nodes."""
+        (step, known), (near, far) = self._to_spread(), np.hsplit(2 * slopes, 2)
+        near, far = near * reciprocal(step @ known[:, -1:]), far * reciprocal(_diffused(step, known[:, -1:]))
+        return (known[:, :-1] * (step.T @ near + _diffused(step.T, far))).sum(axis=1)
+
+    def _to_spread(self, fold: int = -1) -> tuple[sp.csr_array, Floats]:
+        known, adjacency = self._table(np.nan_to_num(self.all_labels[self.present])), self.structure.graph.adjacency()
+        known[self.nodes[self.folds == fold]] = 0
+        both_ways = adjacency + adjacency.T
+        return (sp.diags_array(reciprocal(both_ways.sum(axis=1))) @ both_ways).astype(np.float32), known
 
     @cached_property
     def _folds_by_node(self) -> NDArray[np.int8]:
