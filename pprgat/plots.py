@@ -4,7 +4,7 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -16,13 +16,10 @@ require("matplotlib", extra="plot")
 
 from matplotlib import rc_context  # noqa: E402
 from matplotlib.figure import Figure  # noqa: E402
-from matplotlib.ticker import MaxNLocator, PercentFormatter  # noqa: E402
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator  # noqa: E402
 
 FORMATS = ".png", ".svg", ".pdf"
-BLUE, GREY = "#1f6fb2", "#b0b0b0"
+BLUE, ORANGE, GREY = "#1f6fb2", "#d9772b", "#b0b0b0"
 MOST_PANELS, MOST_BARS, LONGEST_NAME = 12, 40, 28
 # Ids are text, never formulas; and an SVG leaves its fonts to the viewer, who may have more scripts than we do.
 STYLE: Any = {"text.parse_math": False, "text.usetex": False, "svg.fonttype": "none"}
@@ -36,7 +33,7 @@ def check_destination(path: Path, panels: int = 1) -> None:
 
 
 def plot_history(history: Sequence[Mapping[str, float]], path: str | os.PathLike[str]) -> None:
-    """The losses and the validation score of ``NodeClassifier.history_``, with the epoch that was kept."""
+    """The losses and the validation score of an estimator's ``history_``, with the epoch that was kept."""
     check_destination(Path(path))
     epochs = [check["epoch"] for check in history]
     kept = max(history, key=lambda check: (check["val_score"], -check["val_loss"]))
@@ -46,51 +43,48 @@ def plot_history(history: Sequence[Mapping[str, float]], path: str | os.PathLike
         losses.plot(epochs, [check["train_loss"] for check in history], color=GREY, label="training, with dropout")
         losses.plot(epochs, [check["val_loss"] for check in history], color=BLUE, label="validation")
         scores.plot(epochs, [check["val_score"] for check in history], color=BLUE)
-        label = f"kept: epoch {kept['epoch']:.0f}, {kept['val_score']:.1%}"
+        label = f"kept: epoch {kept['epoch']:.0f}, {kept['val_score']:.3f}"
         scores.plot(kept["epoch"], kept["val_score"], "o", color="black", label=label)
-        scores.yaxis.set_major_formatter(PercentFormatter(1))
         for axes, title in ((losses, "Loss"), (scores, "Validation score")):
             axes.set(title=title, xlabel="epoch")
             axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-            _finish(axes)
+            axes.spines[["top", "right"]].set_visible(False)
+            axes.legend(frameon=False)
         _save(figure, Path(path))
 
 
 def plot_explanations(explanations: Sequence[Explanation], path: str | os.PathLike[str], top: int = 10) -> None:
-    """For each explanation, the `top` nodes' attention beside their PPR score."""
+    """For each explanation, the contributions of the `top` nodes and, beside them, of the `top` features."""
     check_destination(Path(path), len(explanations))
-    tables = [explanation.neighbors.head(min(top, MOST_BARS)) for explanation in explanations]
-    heights = [1.1 + 0.26 * max(len(table), 2) for table in tables]
+    top, columns = min(top, MOST_BARS), 1 + any(len(explanation.features) for explanation in explanations)
+    bars = [min(max(len(each.neighbors), len(each.features), 2), top) for each in explanations]
+    heights = [1.3 + 0.26 * count for count in bars]
     with rc_context(STYLE):
-        figure = Figure((7.5, sum(heights)), layout="constrained")
-        panels = figure.subplots(len(tables), squeeze=False, height_ratios=heights)[:, 0]
-        for axes, explanation, table in zip(panels, explanations, tables, strict=True):
-            rows = np.arange(len(table))
-            axes.barh(rows - 0.2, table["attention"], 0.4, color=BLUE, label="learned attention")
-            axes.barh(rows + 0.2, table["ppr"], 0.4, color=GREY, label="PPR score")
+        figure = Figure((2 + 4.5 * columns, sum(heights)), layout="constrained")
+        panels = figure.subfigures(len(explanations), squeeze=False, height_ratios=heights)[:, 0]
+        for panel, explanation, count in zip(panels, explanations, bars, strict=True):
+            panel.suptitle(f"Node {_short(explanation.node)}: {_short(explanation.verdict, 3 * LONGEST_NAME)}")
+            nodes, features = explanation.neighbors.head(top), explanation.features.head(top)
             names = [
-                f"{_short(node)} ({'itself' if node == explanation.node else _short(label)})"
-                for node, label in table.select("node", "label").iter_rows()
+                _short(node)
+                + (" (itself)" if node == explanation.node else "" if known is None else f" ({_short(known)})")
+                for node, known in nodes.select("node", "known").iter_rows()
             ]
-            axes.set_yticks(rows, names)
-            axes.set_ylim(max(len(table), 2) - 0.4, -0.6)
-            axes.set_ylabel("node (predicted)")
-            axes.set_title(
-                f"Node {_short(explanation.node)}: {_short(explanation.label)}, {explanation.confidence:.1%}"
-            )
-            _finish(axes)
-        figure.align_ylabels()
+            sides = ("node (known label)", names, nodes), ("feature", list(map(_short, features["feature"])), features)
+            for axes, (kind, labels, table) in zip(panel.subplots(1, columns, squeeze=False)[0], sides, strict=False):
+                rows, values = np.arange(len(table)), table["contribution"].to_numpy()
+                axes.barh(rows, values, color=[BLUE if value > 0 else ORANGE for value in values])
+                axes.axvline(0, color="black", linewidth=0.8)
+                axes.set_yticks(rows, labels)
+                axes.set(ylim=(count - 0.4, -0.6), ylabel=kind)
+                axes.spines[["top", "right"]].set_visible(False)
+            panel.supxlabel(f"contribution to {_short(explanation.quantity, 3 * LONGEST_NAME)}", fontsize="medium")
         _save(figure, Path(path))
 
 
-def _short(value: object) -> str:
+def _short(value: object, longest: int = LONGEST_NAME) -> str:
     text = as_text(value)
-    return text if len(text) <= LONGEST_NAME else f"{text[: LONGEST_NAME // 2]}…{text[1 - LONGEST_NAME // 2 :]}"
-
-
-def _finish(axes: "Axes") -> None:
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False)
+    return text if len(text) <= longest else f"{text[: longest // 2]}…{text[1 - longest // 2 :]}"
 
 
 def _save(figure: Figure, path: Path) -> None:

@@ -1,75 +1,79 @@
-"""What a prediction rests on."""
+"""What a prediction rests on, as tables and as text."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import polars as pl
-import scipy.sparse as sp
-from rich.cells import cell_len, set_cell_size
-
-from pprcore.batches import Batch
+from rich.cells import cell_len
 
 
 @dataclass(frozen=True, eq=False)
 class Explanation:
+    """Why a node got its prediction. ``print`` shows it.
+
+    A contribution is what an input adds to `quantity`, to first order. A positive one speaks for the predicted class,
+    or for a larger number.
+    """
+
     node: Any
-    #: The predicted class or, with several labels, a list of them.
+    #: The predicted class, a list of them with several labels, or the predicted number.
     label: Any
-    confidence: float
-    #: One row per node attended to, most attention first: ``node``, ``ppr``, ``attention`` and its predicted ``label``.
+    #: The probability of `label`, as in the prediction. None for a number.
+    confidence: float | None
+    #: The nodes that mattered, largest contribution first: ``node``, its ``ppr`` score, the ``attention`` paid to it,
+    #: its predicted ``label``, its ``known`` label if the model reads that, and its ``contribution``.
     neighbors: pl.DataFrame
+    #: Likewise: ``feature``, its ``contribution`` through all nodes, and the part that is the node's ``own``.
+    features: pl.DataFrame
+    #: The contributions of all nodes together, by kind of input, such as "known labels".
+    sources: dict[str, float]
+    #: What the contributions add to, in words.
+    quantity: str
+
+    @property
+    def verdict(self) -> str:
+        sureness = "" if self.confidence is None else f", confidence {self.confidence:.1%}"
+        return f"{as_text(self.label) or 'no label'}{sureness}"
 
     def describe(self, top: int = 10) -> str:
-        rows = [("node", "PPR", "attention", "predicted")] + [
-            (as_text(node), f"{ppr:.4f}", f"{attention:.4f}", as_text(label) + " (itself)" * (node == self.node))
-            for node, ppr, attention, label in self.neighbors.head(top).iter_rows()
+        """The prediction, and the `top` nodes and features behind it."""
+        sources = ", ".join(f"{name} {_signed(total)}" for name, total in self.sources.items())
+        lines = [f"Node {as_text(self.node)}: {self.verdict}", f"Contributions to {self.quantity}: {sources or 'none'}"]
+        nodes = [
+            (
+                as_text(row["node"]) + " (itself)" * (row["node"] in (self.node, str(self.node))),
+                *(_signed(row["contribution"]), f"{row['ppr']:.4f}", f"{row['attention']:.4f}"),
+                *(as_text(row["label"]), as_text(row["known"])),
+            )
+            for row in self.neighbors.head(top).iter_rows(named=True)
         ]
-        if len(rest := self.neighbors[top:]):
-            rows.append((f"{len(rest)} more", f"{rest['ppr'].sum():.4f}", f"{rest['attention'].sum():.4f}", ""))
-        width = max(cell_len(row[0]) for row in rows)
-        lines = [f"  {set_cell_size(node, width)}  {ppr:>6}  {paid:>9}  {label}" for node, ppr, paid, label in rows]
-        title = f"Node {as_text(self.node)}: {as_text(self.label) or 'no label'}, confidence {self.confidence:.1%}"
-        return "\n".join([title, *map(str.rstrip, lines)])
+        lines += aligned(("node", "contribution", "PPR", "attention", "predicted", "known label"), nodes, "<>>><<")
+        if features := [(as_text(name), *map(_signed, parts)) for name, *parts in self.features.head(top).iter_rows()]:
+            lines += aligned(("feature", "contribution", "in the node itself"), features, "<>>")
+        return "\n".join(lines)
 
     def __str__(self) -> str:
         return self.describe()
 
 
-def attention_table(
-    batch: Batch, weights: Sequence[np.ndarray], ppr: sp.csr_array, names: Sequence[Any], labels: Sequence[Any]
-) -> pl.DataFrame:
-    """`Explanation.neighbors` for a batch of one target, from its `ppr` row and the `labels` of the batch's nodes."""
-    paid = _attention_paid(batch, weights)
-    attended, scores = batch.nodes[paid.indices], dict(zip(ppr.indices, ppr.data, strict=True))
-    columns = {
-        "node": _column([names[other] for other in attended]),
-        "ppr": np.array([scores.get(other, 0) for other in attended], np.float32),
-        "attention": paid.data,
-        "label": [labels[other] for other in paid.indices],
-    }
-    return pl.DataFrame(columns, strict=False).sort("attention", descending=True, maintain_order=True)
+def aligned(header: Sequence[str], rows: Sequence[Sequence[str]], sides: str) -> list[str]:
+    """A table's lines, after a blank one. `sides` has "<" or ">" for each column."""
+    widths = [max(map(cell_len, column)) for column in zip(header, *rows, strict=True)]
+
+    def padded(cell: str, width: int, side: str) -> str:
+        return f"{cell:{side}{width + len(cell) - cell_len(cell)}}"
+
+    return ["", *(f"  {'  '.join(map(padded, row, widths, sides))}".rstrip() for row in (header, *rows))]
 
 
-def _column(names: list[Any]) -> list[Any]:
-    """A table's column has one type, and a NetworkX graph's nodes may be anything."""
-    return names if {type(name) for name in names} in ({int}, {str}) else list(map(str, names))
-
-
-def _attention_paid(batch: Batch, weights: Sequence[np.ndarray]) -> sp.csr_array:
-    """(targets, batch nodes) shares, from each layer's (entries, heads): heads are averaged and layers multiplied."""
-    layers = [
-        sp.csr_array((heads.mean(axis=1), block.indices, block.indptr), shape=block.shape)
-        for block, heads in zip(batch.blocks, weights, strict=True)
-    ]
-    paid = layers.pop()
-    while layers:
-        paid = paid @ layers.pop()
-    return paid
+def _signed(value: float) -> str:
+    return f"{value:+.3g}" if 0 < abs(value) < 0.005 else f"{value:+,.2f}"
 
 
 def as_text(value: Any) -> str:
-    """An id or a class for a terminal or a plot, with control characters made visible."""
+    """An id, a class or a number for a terminal or a plot, with control characters made visible."""
+    if value is None or isinstance(value, float):
+        return "" if value is None else f"{value:.6g}"
     text = "|".join(map(str, value)) if isinstance(value, list) else str(value)
     return text if text.isprintable() else repr(text)[1:-1]
