@@ -13,6 +13,8 @@ _MODULES = {"NodeClassifier": "pprgat.estimators.classifier", "read_graph": "ppr
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that ``pprgat --help`` loads no framework."""
+    if name == "writing":  # until the commands import it from its folder
+        return import_module("pprgat.reading.writing")
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(_MODULES[name]), name)

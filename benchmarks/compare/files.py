@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from pprcore import approx_ppr_topk
 from pprcore._helpers.sparse import row_of_entries
-from pprgat import read_graph, writing
+from pprgat.reading import read_graph, writing
 from pprgat.reading.ids import numbered
 
 from .. import graphs

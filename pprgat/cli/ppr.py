@@ -55,8 +55,8 @@ def ppr(
     from pprcore.ppr.push import NORMALIZATIONS, Push
     from pprcore.ppr.seeds import checked_starts
     from pprcore.store.format import IDS, QUERIES
-    from pprgat import writing
     from pprgat.cli import starts
+    from pprgat.reading import writing
     from pprgat.reading.ids import numbered
 
     checks.choice("--normalization", normalization, NORMALIZATIONS)
@@ -94,7 +94,7 @@ def parse_eps(text: str) -> "Eps":
 def _is_store(destination: str, *inputs: Path | None) -> bool:
     """Whether the output is a store rather than a file. One that cannot be written is refused before the work."""
     from pprcore.store.writer import check_folder
-    from pprgat import writing
+    from pprgat.reading import writing
 
     out, endings = Path(destination), (*writing.TABLES, ".npz")
     if destination.lower().endswith(endings):

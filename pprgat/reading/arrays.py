@@ -3,7 +3,9 @@
 import io
 import zipfile
 import zlib
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +15,9 @@ import scipy.io
 import scipy.sparse as sp
 
 from pprcore._helpers import checks
-from pprcore._helpers.sparse import check_compressed, check_structure
+from pprcore._helpers.sparse import check_structure
 from pprgat.reading.options import Options
-from pprgat.reading.sources import OPENERS, Source, listed
+from pprgat.reading.sources import Source, listed
 
 #: What an ``.npz`` file may call each part. A sparse part is NAME_data, NAME_indices, NAME_indptr and NAME_shape.
 KEYS = {
@@ -31,66 +33,54 @@ NODE_BYTES = 256
 
 def holds(path: Path, part: str) -> bool:
     """Whether this is an ``.npz`` file with one of the `KEYS` among its arrays."""
-    source = Source.of(path, part, Options(), print)
-    if source.format != ".npz":
-        return False
-    with source.parsing(*DAMAGE), _load(source) as file:
-        return any(key in file for name in KEYS[part] for key in (name, f"{name}_indptr", f"{name}.indptr"))
+    with _archive(Source.of(path, part, Options(), print)) as file:
+        return any(name + ending in file for name in KEYS[part] for ending in ("", "_indptr", ".indptr"))
 
 
 def read_array(source: Source, part: str, mapped: bool = False) -> Any:
     """The edges, the features or the labels, dense or sparse. If `mapped`, an ``.npy`` file is mapped read-only."""
-    array = source.value
-    with source.parsing(*DAMAGE):
+    with _archive(source) as file:
         if source.format == ".mtx":
-            data = source.read_bytes()
-            *shape, entries = scipy.io.mminfo(io.BytesIO(data))[:3]
+            *shape, entries = scipy.io.mminfo(io.BytesIO(data := source.read_bytes()))[:3]
             checks.fits_memory(NODE_BYTES * max(shape) + 24 * entries, f"{source}, of shape {tuple(shape)},")
-            array = scipy.io.mmread(io.BytesIO(data))
-        elif source.format == ".npy":
-            array = _load(source, mapped)
-        elif source.format == ".npz":
-            with _load(source) as file:
-                array = _from_archive(source, file, part)
-        if sp.issparse(array):
+            return scipy.io.mmread(io.BytesIO(data))
+        if source.format == ".npy":
+            is_plain = source.value.suffix.lower() == ".npy"
+            return (
+                np.load(source.value, "r" if mapped else None) if is_plain else np.load(io.BytesIO(source.read_bytes()))
+            )
+        if sp.issparse(array := _from_archive(source, file, part) if source.format else source.value):
             checks.fits_memory(NODE_BYTES * max(array.shape), f"{source}, of shape {array.shape},")
             check_structure("the matrix", array)
-    return array
+        return array
 
 
-def _load(source: Source, mapped: bool = False) -> Any:
-    if source.value.suffix.lower() in OPENERS:
-        return np.load(io.BytesIO(source.read_bytes()))
-    return np.load(source.value, mmap_mode="r" if mapped else None)
+@contextmanager
+def _archive(source: Source) -> Iterator[Any]:
+    """An ``.npz`` file's arrays by name. Any other input has none."""
+    with source.parsing(*DAMAGE), np.load(source.value) if source.format == ".npz" else nullcontext({}) as file:
+        yield file
 
 
 def _from_archive(source: Source, file: Any, part: str) -> Any:
-    for name in KEYS[part]:
+    for name, mark in product(KEYS[part], "_."):
         if name in file:
             return file[name]
-        for prefix in (f"{name}_", f"{name}."):
-            if f"{prefix}indptr" in file:
-                values, indices, indptr, shape = (file[prefix + key] for key in ("data", "indices", "indptr", "shape"))
-                rows, columns = map(int, shape)
-                check_compressed("the matrix", indptr, indices, len(values), (rows, columns))
-                return sp.csr_array((values, indices, indptr), shape=(rows, columns))
-    if "format" in file:
-        return sp.load_npz(source.value)
-    if len(file.files) == 1:
-        return file[file.files[0]]
-    raise ValueError(f"it has no {part} ({listed(KEYS[part])}), only {listed(file.files)}")
+        if f"{name}{mark}indptr" in file:
+            values, indices, indptr, shape = (file[name + mark + key] for key in ("data", "indices", "indptr", "shape"))
+            return sp.csr_array((values, indices, indptr), shape=tuple(shape))
+    if "format" in file or len(file) == 1:
+        return sp.load_npz(source.value) if "format" in file else file[file.files[0]]
+    raise ValueError(f"it has no {part} ({listed(KEYS[part])}), only {listed(file)}")
 
 
-def stored(source: Source, *names: str, pickled_is_absent: bool = False) -> Any:
+def stored(source: Source, *names: str) -> Any:
     """The first of these arrays that an ``.npz`` file has, or None."""
-    if source.format == ".npz":
-        with source.parsing(*DAMAGE), _load(source) as file, suppress(*[ValueError] * pickled_is_absent):
-            return next((file[name] for name in names if name in file), None)
-    return None
+    with _archive(source) as file:
+        return next((file[name] for name in names if name in file), None)
 
 
 def stored_ids(source: Source, count: int) -> pl.Series | None:
-    ids = stored(source, "ids")
-    if ids is not None and (ids.shape != (count,) or len(np.unique(ids)) < count):
+    if (ids := stored(source, "ids")) is not None and (ids.shape != (count,) or len(np.unique(ids)) < count):
         source.fail(f"'ids' must name each of the {count:,} rows once")
     return None if ids is None else pl.Series(ids).cast(pl.String)

@@ -1,17 +1,66 @@
-"""A graph with its nodes' data."""
+"""What reading gives: a graph with its nodes' data, and what a trained model expects of the features."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+import scipy.sparse as sp
 
 from pprcore import Graph
 from pprcore._helpers.sparse import row_of_entries
-from pprgat.reading.features import FeatureValues
 from pprgat.reading.options import Options, TaskName
-from pprgat.reading.schema import Schema
 from pprgat.reading.sources import listed
+from pprgat.reading.values import PARSERS, type_of
+
+KINDS = {"matrix": "a matrix", "lists": "lists of feature ids", "table": "a table"}
+
+
+class Schema(NamedTuple):
+    """The features that a model was trained on, so that other files are read into the same columns and types.
+
+    Examples
+    --------
+    >>> schema = Schema("table", ["age", "zip"], ["number", "text"])
+    >>> Schema.from_json(schema.to_json()) == schema
+    True
+    """
+
+    #: "table", "lists" or "matrix".
+    kind: str
+    #: Each column's name or number, or the feature ids.
+    names: Sequence[str]
+    #: For a table, each column's: "number", "boolean", "date", "duration", "list" or "text".
+    types: Sequence[str] = ()
+
+    @classmethod
+    def numbered(cls, width: int) -> "Schema":
+        """That of a matrix with this many columns."""
+        return cls("matrix", list(map(str, range(width))), [])
+
+    @classmethod
+    def of(cls, frame: pl.DataFrame) -> "Schema":
+        return cls("table", frame.columns, [type_of(column) for column in frame])
+
+    def to_json(self) -> dict[str, Any]:
+        return {"kind": self.kind, "names": list(self.names), "types": list(self.types)}
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any]) -> "Schema":
+        """Of `to_json`, or of a saved model of format 1, which repeats a column's name for each of its categories."""
+        kind, names, types = saved.get("kind"), saved.get("names", []), saved.get("types", [])
+        if kind == "table" and "categories" in saved:
+            columns = dict(zip(names, saved["categories"], strict=True))
+            names, types = list(columns), ["number" if category is None else "text" for category in columns.values()]
+        if (
+            kind not in KINDS
+            or len(types) != len(names) * (kind == "table")
+            or set(types) - {*PARSERS, "duration", "text"}
+        ):
+            raise ValueError("the saved description of the features is damaged")
+        return cls(kind, list(names), list(types))
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +71,7 @@ class GraphData:
     graph: Graph
     directed: bool
     #: For a table, a frame of typed columns in which null is missing. Otherwise an array or a CSR matrix.
-    features: FeatureValues | None = None
+    features: pl.DataFrame | np.ndarray | sp.csr_array | None = None
     schema: Schema | None = None
     #: Indices into `classes` (nodes,), or 0 and 1 (nodes, classes); -1 where a node has no label.
     #: For regression, float64 of shape (nodes,) or (nodes, targets); NaN where a value is not known.

@@ -2,53 +2,43 @@
 
 import json
 from collections.abc import Collection
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import polars as pl
 import scipy.sparse as sp
 
-from pprcore._helpers.sparse import BLOCK
 from pprgat.reading import arrays, names
+from pprgat.reading.data import KINDS, Schema
 from pprgat.reading.formats import read_table
-from pprgat.reading.frames import from_columns
-from pprgat.reading.ids import factorize, positions
+from pprgat.reading.ids import Nodes, Rows, factorize, positions
 from pprgat.reading.leaks import is_identifier
-from pprgat.reading.nodes import Nodes
-from pprgat.reading.schema import KINDS, Schema
 from pprgat.reading.sources import Source, all_of, listed
 from pprgat.reading.tables import Table
-from pprgat.reading.values import type_of, typed
-
-FeatureValues: TypeAlias = pl.DataFrame | np.ndarray | sp.csr_array
+from pprgat.reading.values import typed
 
 
-class Features(NamedTuple):
-    #: An array or a CSR matrix is float32, but a mapped file keeps its type.
-    values: FeatureValues
-    #: None where the rows are numbered once the other files are known.
-    ids: pl.Series | None
-    schema: Schema
+@dataclass
+class Features(Rows):
+    """`values` is a frame, or an array or CSR matrix of float32. A mapped file keeps its type."""
+
+    #: None for a frame, which may yet lose columns.
+    schema: Schema | None
     #: The columns that the user has said are features.
     kept: Collection[str] = ()
 
 
-def read_features(
-    source: Source, nodes: Nodes, schema: Schema | None, answers: Collection[str], mapped: bool
-) -> Features:
+def read_features(source: Source, nodes: Nodes, schema: Schema | None, answers: list[str], mapped: bool) -> Features:
     """`schema` is that of a trained model. The columns called `answers` hold labels, and are left out."""
     kind = "matrix" if source.is_array else "lists" if source.format == ".json" else "table"
     if schema is not None and schema.kind != kind and (schema.kind, kind) != ("matrix", "table"):
         raise ValueError(f"{source} gives features as {KINDS[kind]}, but the model was trained on {KINDS[schema.kind]}")
-    if kind == "lists":
-        return _from_lists(source, nodes, schema)
-    features = (
-        _from_array(source, mapped)
-        if kind == "matrix"
-        else _from_table(read_table(source, nodes.ids), nodes, schema, answers)
-    )
+    if kind == "table":
+        features = _from_table(read_table(source, nodes.ids), nodes, schema, answers)
+    else:
+        features = _from_array(source, mapped) if kind == "matrix" else _from_lists(source, nodes, schema)
     if schema is not None and (width := features.values.shape[1]) != len(schema.names):
         raise ValueError(f"{source} has {width:,} features, but the model takes {len(schema.names):,}")
     return features
@@ -58,19 +48,11 @@ def _from_array(source: Source, mapped: bool) -> Features:
     array = arrays.read_array(source, "features", mapped)
     if array.ndim != 2 or array.dtype.kind not in "biuf" or not array.shape[1]:
         raise ValueError(f"{source} must hold numbers of shape (nodes, features), not {array.dtype} {array.shape}")
-    with np.errstate(over="ignore"):
-        if sp.issparse(array):
-            array = sp.csr_array(array, dtype=np.float32)
-        elif not isinstance(array, np.memmap):
-            array = np.asarray(np.ma.filled(array.astype(np.float32, copy=False), np.nan))
-        rows = array.data[:, None] if sp.issparse(array) else array
-        size = max(1, BLOCK // rows.shape[1])  # a mapped file may be larger than memory
-        for start in range(0, len(rows), size):
-            if (faulty := np.isinf(np.asarray(rows[start : start + size], np.float32))).any():
-                at = start + np.argwhere(faulty)[0, 0]
-                row = array.indptr.searchsorted(at, "right") - 1 if sp.issparse(array) else at
-                raise ValueError(f"{source}, row {row} (counting from 0): a feature is infinite or too large")
-    return Features(array, arrays.stored_ids(source, array.shape[0]), Schema.numbered(array.shape[1]))
+    if sp.issparse(array):
+        array = sp.csr_array(array, dtype=np.float32)
+    elif not isinstance(array, np.memmap):
+        array = np.asarray(np.ma.filled(array.astype(np.float32, copy=False), np.nan))
+    return Features(source, array, arrays.stored_ids(source, array.shape[0]), Schema.numbered(array.shape[1]))
 
 
 def _from_lists(source: Source, nodes: Nodes, schema: Schema | None) -> Features:
@@ -78,70 +60,52 @@ def _from_lists(source: Source, nodes: Nodes, schema: Schema | None) -> Features
     text = source.read_text()
     with source.parsing(ValueError, RecursionError):
         pairs = json.loads(text, object_pairs_hook=tuple)  # so that a repeated node is seen
-    if not isinstance(pairs, tuple) or not pairs or {type(features) for _, features in pairs} != {list}:
-        raise ValueError(f'{source} must look like {{"node id": [feature id, ...], ...}}')
-    ids, lists = pl.Series("id", [node for node, _ in pairs]), [features for _, features in pairs]
-    entries: list[Any] = list(chain.from_iterable(lists))
-    if not (types := set(map(type, entries))) <= {int, str}:
-        faulty = next(entry for entry in entries if type(entry) not in (int, str))
-        source.fail(f"{faulty!r} is not a feature id. Save feature values as a table or as .npy")
-    if ids.is_duplicated().any():
-        source.fail(f"node {ids.filter(ids.is_duplicated())[0]!r} is listed twice")
-    lengths = np.fromiter(map(len, lists), np.int64)
-    is_small = types == {int} and -(2**63) < min(entries) <= max(entries) < 2**63
-    known, columns = factorize([pl.Series(entries) if is_small else pl.Series(map(str, entries), dtype=pl.String)])
+    is_lists = isinstance(pairs, tuple) and {type(features) for _, features in pairs} == {list}
+    entries = list(chain.from_iterable(features for _, features in pairs)) if is_lists else []
+    if not entries or not set(map(type, entries)) <= {int, str}:
+        source.fail('it must look like {"node id": [feature id, ...], ...}. Save values as a table or as .npy')
+    ids = nodes.ids_of(Table.of(source, [pl.Series("id", [node for node, _ in pairs])]), "id")
+    lengths = np.array([len(features) for _, features in pairs])
+    known, columns = factorize([pl.Series(entries, strict=False)])
     if schema is not None:
         found = positions(known, trained := pl.Series(schema.names, dtype=pl.String))
         if len(unseen := known.filter(found < 0)):
             source.note(f"feature ids that the model was not trained on are unused: {listed(unseen)}")
         known, columns = trained, found[columns]
-    if not len(known):
-        raise ValueError(f"{source} lists no features")
-    if schema is None and len(lengths) > 9 and lengths.min() == lengths.max() > 2 * len(known):
+    elif len(lengths) > 9 and lengths.min() == lengths.max() > 2 * len(known):
         source.fail("the lists look like values, not feature ids. Save values as a table or as .npy")
-    rows = np.repeat(np.arange(len(ids), dtype=np.int32), lengths)[columns >= 0]
-    present = sp.csr_array((np.ones(len(rows), bool), (rows, columns[columns >= 0])), shape=(len(ids), len(known)))
-    ids = nodes.qualified(from_columns(source, [ids]), "id")
-    return Features(present.astype(np.float32), ids, Schema("lists", known.to_list(), []))
+    rows = np.repeat(np.arange(len(pairs), dtype=np.int32), lengths)[columns >= 0]
+    present = sp.csr_array((np.ones(len(rows), bool), (rows, columns[columns >= 0])), shape=(len(pairs), len(known)))
+    return Features(source, present.astype(np.float32), ids, Schema("lists", known.to_list(), []))
 
 
-def _from_table(table: Table, nodes: Nodes, schema: Schema | None, answers: Collection[str]) -> Features:
+def _from_table(table: Table, nodes: Nodes, schema: Schema | None, answers: list[str]) -> Features:
     source, id_column = table.source, nodes.id_column(table)
     if schema is not None and schema.kind == "table":
         steps = [partial(_as_trained, table, id_column, *pair) for pair in zip(schema.names, schema.types, strict=True)]
         ids, *values = all_of([partial(nodes.ids_of, table, id_column), *steps])
-        return Features(pl.DataFrame(values), ids, schema)
+        return Features(source, pl.DataFrame(values), ids, schema)
     ignored, texts, kept = (
         {table.column(name, f"--{option}-column") for name in getattr(source.options, f"{option}_column")}
         for option in ("ignore", "text", "keep")
     )
-    columns = [column for column in table.columns if column not in {id_column, *ignored, *table.index} - kept]
-    answered = {*map(table.lookup, answers), table.find(names.SPLITS), table.find({"label", "labels"})} - kept
-    if left_out := [column for column in columns if column in answered]:
+    columns = [column for column in table.columns if column not in ({id_column, *ignored, *table.index} - kept)]
+    answered = {*(table.lookup(name) for name in answers), table.find(names.SPLITS), table.find({"label", "labels"})}
+    if left_out := [column for column in columns if column in answered - kept]:
         source.note(f"columns {listed(left_out)} hold the labels or the split, and are not features")
     advice = "; pass --text-column if it holds categories, or --ignore-column"
-    steps = [
-        partial(typed, table, column, "number" if schema else "text" if column in texts else None, advice)
-        for column in columns
-        if column not in answered
-    ]
+    kinds = {
+        name: "number" if schema else "text" if name in texts else None for name in columns if name not in left_out
+    }
+    steps = [partial(typed, table, name, kind, advice) for name, kind in kinds.items()]
     ids, *values = all_of([partial(nodes.ids_of, table, id_column), *steps])
     if schema is not None:  # a model of a matrix knows no names, so the order decides
-        return Features(pl.DataFrame(values).cast(pl.Float32).to_numpy(order="c", writable=True), ids, schema)
-    if empty := [column.name for column in values if column is not None and not column.count()]:
-        source.note(f"columns {listed(empty)} are empty, and are not features")
-    if keys := [
-        column.name for column in values if column is not None and column.name not in kept and is_identifier(column)
-    ]:
-        source.note(f"columns {listed(keys)} look like ids or row numbers, and are not features; see --keep-column")
-    frame = pl.DataFrame([column for column in values if column is not None and column.name not in {*empty, *keys}])
-    if not frame.width:
+        return Features(source, pl.DataFrame(values).cast(pl.Float32).to_numpy(order="c", writable=True), ids, schema)
+    if idle := [one.name for one in values if one.name not in kept and (not one.count() or is_identifier(one))]:
+        source.note(f"columns {listed(idle)} hold ids, row numbers or nothing, and are not features; see --keep-column")
+    if len(idle) == len(values):
         raise ValueError(f"{source} has no features beside the ids and the labels: {listed(table.columns)}")
-    return Features(frame, ids, schema_of(frame), kept)
-
-
-def schema_of(frame: pl.DataFrame) -> Schema:
-    return Schema("table", frame.columns, [type_of(column) for column in frame])
+    return Features(source, pl.DataFrame([column for column in values if column.name not in idle]), ids, None, kept)
 
 
 def _as_trained(table: Table, id_column: str | None, name: str, wanted: str) -> pl.Series:

@@ -6,26 +6,22 @@ from pprgat.reading import frames, networks
 from pprgat.reading.headers import to_table
 from pprgat.reading.sources import Source
 from pprgat.reading.tables import Table
-from pprgat.reading.text import SHEETS, read_sheet, split_text
+from pprgat.reading.text import read_sheet, split_text
 
+SHEETS = ".xlsx", ".xlsm", ".xls", ".ods"
 PARQUET = ".parquet", ".pq"
 UNREAD = ".pkl", ".pickle", ".gpickle", ".pt", ".zip", ".jsonl", ".mat", ".h5", ".feather", ".dot"
 
 
-def is_text(source: Source) -> bool:
-    """Whether this is a file of delimited text, as any file is whose suffix names no other format."""
-    return source.format not in (None, *PARQUET, *SHEETS, *networks.FORMATS, *UNREAD)
-
-
-def read_table(source: Source, nodes: pl.Series | None = None, ragged: bool = False, text: str | None = None) -> Table:
-    """A table whose rows belong to `nodes` or, without them, an edge list. `text` saves reading the file again."""
-    if is_text(source):
-        cells, separator = split_text(source, source.read_text() if text is None else text, ragged)
-        return to_table(source, cells, nodes, separator)
-    if source.format in SHEETS:
-        return to_table(source, read_sheet(source), nodes)
-    if source.format in PARQUET:
-        return frames.read_parquet(source)
+def read_table(source: Source, nodes: pl.Series | None = None, ragged: bool = False) -> Table:
+    """A table whose rows belong to `nodes` or, without them, an edge list. Any other suffix means delimited text."""
     if source.format in UNREAD:
         source.fail(f"{source.format} files are not read here. Save the table as CSV or Parquet")
-    return networks.node_table(source) if networks.is_network(source) else frames.read_frame(source)
+    if source.format in PARQUET:
+        return frames.read_parquet(source)
+    if networks.is_network(source):
+        return networks.attribute_table(source, ["id"], networks.read_network(source).nodes(data=True))
+    if source.format is None:
+        return frames.read_frame(source)
+    cells = read_sheet(source) if source.format in SHEETS else split_text(source, source.read_text())
+    return to_table(source, cells, nodes, ragged)

@@ -1,20 +1,23 @@
-"""Ids are names: text, compared exactly."""
+"""Ids are names: text, compared exactly. Which node each row of a table belongs to."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-#: What `loosely` leaves as it is: a plain whole number, or a name in lower-case ASCII.
-ONE_SPELLING = r"^(0|[1-9][0-9]*|[a-z_]([ -@_-~]*[a-z0-9])?)$"
+from pprgat.reading import names
+from pprgat.reading.sources import Source, listed
+from pprgat.reading.tables import LINE, Table
 
 
 def numbered(count: int, first: int = 0) -> pl.Series:
     return pl.int_range(first, first + count, eager=True).cast(pl.String)
 
 
-def in_order(groups: Iterable[pl.Series]) -> pl.Series:
+def in_order(groups: Sequence[pl.Series]) -> pl.Series:
     """The distinct ids, shortest first. Numbers count up, and no result depends on the order of a file's rows."""
     ids = pl.concat([group.unique().cast(pl.String).alias("id") for group in groups]).unique()
     return ids.to_frame().sort(pl.col("id").str.len_bytes(), "id").to_series()
@@ -22,12 +25,11 @@ def in_order(groups: Iterable[pl.Series]) -> pl.Series:
 
 def positions(wanted: pl.Series, ids: pl.Series) -> NDArray[np.int32]:
     """Where each wanted id stands among the distinct `ids`, or -1."""
-    index = ids.cast(wanted.dtype, strict=False).alias("id").to_frame().with_row_index("position")
-    found = wanted.alias("id").to_frame().join(index, on="id", how="left", maintain_order="left")
-    return found["position"].cast(pl.Int32).fill_null(-1).to_numpy()
+    places = wanted.replace_strict(ids.cast(wanted.dtype), np.arange(len(ids)), default=-1, return_dtype=pl.Int32)
+    return places.to_numpy()
 
 
-def factorize(groups: list[pl.Series]) -> tuple[pl.Series, NDArray[np.int32]]:
+def factorize(groups: Sequence[pl.Series]) -> tuple[pl.Series, NDArray[np.int32]]:
     """The distinct ids `in_order`, and where each given one stands among them. Integers count as their text."""
     if len({group.dtype for group in groups}) > 1:
         groups = [group.cast(pl.String) for group in groups]
@@ -37,22 +39,16 @@ def factorize(groups: list[pl.Series]) -> tuple[pl.Series, NDArray[np.int32]]:
 
 
 def loosely(texts: pl.Series) -> pl.Series:
-    """Equal for the spellings that spreadsheets and typing confuse: 7, 007, 7.0 and 7E+00; Dog and dog."""
-    is_ascii = texts.str.len_bytes().equals(texts.str.len_chars())
-    folded = (texts if is_ascii else texts.str.normalize("NFKC")).str.to_lowercase()
-    if not folded.str.contains(r"^[\d.]|\.$").any():
-        return folded
-    exponents = pl.select(pl.when(folded.str.contains(r"^[\d.]+e\+\d+$")).then(folded)).to_series()
-    folded = exponents.cast(pl.Float64, strict=False).cast(pl.String).fill_null(folded)
-    return folded.str.replace(r"^0*(\d+?)([.,]0*)?$", "${1}").str.strip_chars_end(".")
+    """Equal for the spellings that spreadsheets and typing confuse: 7, 007, 7.0 and 7e+00; Dog and dog."""
+    folded = texts.str.normalize("NFKC").str.to_lowercase()
+    exponents = folded.set(~folded.str.contains("e+", literal=True), None).cast(pl.Float64, strict=False)
+    return exponents.cast(pl.String).fill_null(folded).str.replace(r"\.0*$", "").str.strip_chars_start("0")
 
 
 def look_alikes(ids: pl.Series) -> pl.Series:
-    """Among distinct ids, the first group that differ only in spelling."""
-    if ids.str.contains(ONE_SPELLING).all():
-        return ids.clear()
-    loose = loosely(ids)
-    return ids.filter(loose.is_in(loose.filter(loose.is_duplicated()).head(1).implode()))
+    """Among distinct ids, those that differ only in spelling, side by side."""
+    frame = pl.DataFrame({"id": ids, "loose": loosely(ids)})
+    return frame.filter(pl.col("loose").is_duplicated()).sort("loose", maintain_order=True)["id"]
 
 
 def hint(missing: str, ids: pl.Series) -> str:
@@ -62,8 +58,82 @@ def hint(missing: str, ids: pl.Series) -> str:
 
 def find(wanted: pl.Series, ids: pl.Series, origin: object) -> NDArray[np.int32]:
     """The positions of ids that must be among those read from `origin`."""
-    found = positions(wanted, ids)
-    if (found < 0).any():
-        missing = wanted.filter(found < 0)[0]
-        raise ValueError(f"{origin} has no node {missing!r}{hint(missing, ids)}")
+    if len(missing := wanted.filter((found := positions(wanted, ids)) < 0)):
+        raise ValueError(f"{origin} has no node {listed(missing, 3)}{hint(missing[0], ids)}")
     return found
+
+
+@dataclass
+class Rows:
+    """The values of one input, in its own order."""
+
+    source: Source
+    values: Any
+    #: None until the other inputs tell whether rows without ids count from 0 or from 1.
+    ids: Any
+
+
+@dataclass(frozen=True)
+class Nodes:
+    """The nodes that the edges name."""
+
+    ids: pl.Series
+    #: As in `Edges`.
+    kinds: Sequence[str] = ()
+
+    def id_column(self, table: Table) -> str | None:
+        """None if row i belongs to node i. The files of a run may call it differently, so a usual name serves too."""
+        given = table.source.options.id_column
+        usual = [column for column in table.columns if names.stem(column) in self.kinds and column != "target"]
+        usual += [column for column in table.columns if names.plain(column) in names.IDS]
+        usual += [column for column in table.index if not names.is_saved_index(column)]
+        if given == "none" or len(table.columns) == 1:
+            return usual[0] if usual and given else None
+        if given is not None:
+            found = table.lookup(given) or (table.index[0] if given == "index" and table.index else None)
+            return found or (
+                usual[0] if usual else table.column(given, "--id-column") if table.named else table.columns[0]
+            )
+        # An index without a name may hold the ids, or be mere row numbers.
+        order = [*table.index, *table.columns]
+        found, *rivals = usual or order[: 2 if names.is_saved_index(order[0]) and len(table.columns) > 2 else 1]
+        fitting = [column for column in (found, *rivals) if rivals and self._fits(table, column)]
+        if len(fitting) > 1 and not table.texts(fitting[0]).equals(table.texts(fitting[1])):
+            choices = ["index" if column in table.index and not usual else repr(column) for column in fitting]
+            table.source.fail(f"two columns may hold the ids. Pass --id-column {' or --id-column '.join(choices)}")
+        return fitting[0] if fitting else found
+
+    def _fits(self, table: Table, column: str) -> bool:
+        values = table.cells[column]
+        if not (values.dtype.is_integer() or values.dtype in (pl.String, pl.Categorical)):
+            return False
+        known = (positions(values.cast(pl.String), self.ids) >= 0).sum()
+        return values.n_unique() == len(values) and 2 * known > min(len(values), len(self.ids))
+
+    def ids_of(self, table: Table, column: str | None, distinct: bool = True) -> pl.Series | None:
+        if column is None:
+            gaps = table.cells[LINE].diff() > 1
+            table.refuse(gaps, lambda row: "an empty line above this one would shift the rows, which have no ids")
+            if not table.source.is_array:
+                table.source.note("it has no ids, so its rows are taken in the order of the nodes' numbers")
+            return None
+        ids = self._qualified(table, column)
+        if distinct and ids.n_unique() < len(ids):
+            problem = f"in column {column!r} already has a row; see --id-column"
+            table.refuse(~ids.is_first_distinct(), lambda row: f"the id {ids[row]!r} {problem}")
+        if names.plain(ids[-1]) in ("total", "sum", "grandtotal") and ids[-1] not in self.ids:
+            table.fail(-1, f"{ids[-1]!r} is in no edge, and looks like a row of totals. Remove it")
+        return ids
+
+    def _qualified(self, table: Table, column: str) -> pl.Series:
+        """With two kinds of node, an id's kind is its prefix, the column's name, or the only kind that has the id."""
+        ids = table.ids(column).cast(pl.String)
+        if not self.kinds or ids.str.contains(f"^({'|'.join(self.kinds)}):").all():
+            return ids
+        if names.stem(column) in self.kinds:
+            return f"{names.stem(column)}:" + ids
+        first, second = (f"{kind}:" + ids for kind in self.kinds)
+        is_first, is_second = (pl.Series(positions(side, self.ids) >= 0) for side in (first, second))
+        advice = f"Call the column {self.kinds[0]}_id or {self.kinds[1]}_id, or write the kind before each id"
+        table.refuse(is_first == is_second, lambda row: f"is this {first[row]!r} or {second[row]!r}? {advice}")
+        return first.zip_with(is_first, second)

@@ -7,9 +7,8 @@ import polars as pl
 
 from pprgat.reading import names
 from pprgat.reading.sources import Source, listed
+from pprgat.reading.tables import FEWEST_ROWS
 
-#: With fewer rows, or fewer labelled nodes outside the largest class, a pattern may be chance.
-FEWEST_ROWS = 10
 #: A copy may differ in one row, or in this share of the nodes outside the largest class.
 MOST_DIFFERENCES = 0.05
 LEAST_CORRELATION = 0.999
@@ -18,19 +17,14 @@ MOST_ROWS = 100_000
 
 def is_identifier(values: pl.Series) -> bool:
     """Whether a column tells rows apart and no more. In a table that is sorted by class, it would give that away."""
-    name, first = names.plain(values.name), values.head(FEWEST_ROWS)
-    if name in ("column1", "unnamed0") and not values.name.startswith("column_"):
-        return True
-    if values.dtype == pl.String:
-        is_whole = not first.str.contains(r"[\s\p{Han}\p{Thai}]").any()  # which free text is not
-    else:
-        is_whole = values.dtype.is_numeric() and (first == first.floor()).all() and (values == values.floor()).all()
-    if len(values) < FEWEST_ROWS or not is_whole or first.n_unique() < len(first) or values.n_unique() < len(values):
+    if values.dtype == pl.String:  # free text has spaces, or is in a script without them
+        is_distinct = len(values) >= FEWEST_ROWS and values.n_unique() == len(values)
+        return is_distinct and not values.str.contains(r"[\s\p{Han}\p{Thai}]").any()
+    if not values.dtype.is_numeric() or (values != values.floor()).any():
         return False
-    if values.dtype == pl.String:
-        return not values.str.contains(r"\s").any()
-    is_named = name in names.ROW_NUMBERS | names.IDS or names.words(values.name)[-1:] == ["id"]
-    return is_named or np.ptp(values.cast(pl.Float64).to_numpy()) == len(values) - 1
+    is_named = names.plain(values.name) in names.ROW_NUMBERS | names.IDS or names.words(values.name)[-1:] == ["id"]
+    is_numbering = is_named or np.ptp(values.cast(pl.Float64).to_numpy()) == len(values) - 1
+    return names.is_saved_index(values.name) or (is_numbering and values.n_unique() == len(values) >= FEWEST_ROWS)
 
 
 def without_copies(source: Source, frame: pl.DataFrame, labels: np.ndarray, kept: Collection[str]) -> pl.DataFrame:
@@ -41,9 +35,8 @@ def without_copies(source: Source, frame: pl.DataFrame, labels: np.ndarray, kept
         rows = np.random.default_rng(0).choice(rows, MOST_ROWS, replace=False)
     # With several labels, a column may repeat their combination.
     answers = table[rows].T if is_measured else [np.unique(table[rows], axis=0, return_inverse=True)[1].ravel()]
-    is_copy = _rises_with if is_measured else _matches
     columns = [column[rows] for column in frame if column.name not in kept and not column.dtype.is_nested()]
-    copies = [column.name for column in columns if any(is_copy(column, answer) for answer in answers)]
+    copies = [column.name for column in columns if any(_is_copy(column, answer) for answer in answers)]
     if len(copies) == frame.width:
         raise ValueError(f"{source} only repeats the labels, in {listed(copies)}. Leave it out, or pass --keep-column")
     if copies:
@@ -51,25 +44,16 @@ def without_copies(source: Source, frame: pl.DataFrame, labels: np.ndarray, kept
     return pl.DataFrame([column for column in frame if column.name not in copies])
 
 
-def _matches(values: pl.Series, classes: np.ndarray) -> bool:
-    """Whether pairing each class with its commonest value explains the rows that have a value."""
-    pairs = pl.DataFrame({"value": values, "class": classes}).drop_nulls()
-    sizes = pairs["class"].unique_counts().to_numpy()
-    outside = len(pairs) - sizes.max(initial=0)
-    if outside < FEWEST_ROWS or 2 * len(sizes) > len(pairs):
+def _is_copy(values: pl.Series, answers: np.ndarray) -> bool:
+    pairs = pl.DataFrame({"value": values, "answer": answers}, nan_to_null=True).drop_nulls()
+    sizes = pairs["answer"].unique_counts().to_numpy()
+    if (outside := len(pairs) - sizes.max(initial=0)) < FEWEST_ROWS:
         return False
-    counts = pairs.group_by("value", "class").len().sort("len", "value", "class", descending=True)
-    best = counts.filter(pl.col("value").is_first_distinct(), pl.col("class").is_first_distinct())
-    return len(pairs) - best["len"].sum() <= max(1, MOST_DIFFERENCES * outside)
-
-
-def _rises_with(values: pl.Series, target: np.ndarray) -> bool:
-    """Whether they put the rows in the same order, or in the reverse one, but for the few that fit worst."""
-    pairs = pl.DataFrame({"value": values, "target": target}, nan_to_null=True).drop_nulls()
-    outside = len(pairs) - pairs["target"].unique_counts().to_numpy().max(initial=0)
-    if outside < FEWEST_ROWS:
-        return False
-    ranks = pairs.select(pl.all().rank() - (pl.len() + 1) / 2).to_numpy().T
-    misfits = abs(ranks[0] * np.sign(ranks[0] @ ranks[1]) - ranks[1])
-    fitting = ranks[:, np.argsort(misfits)[: -max(1, int(MOST_DIFFERENCES * outside))]]
-    return fitting.std(axis=1).all() and abs(np.corrcoef(fitting)[0, 1]) > LEAST_CORRELATION
+    spared = max(1, int(MOST_DIFFERENCES * outside))
+    if answers.dtype.kind == "f":  # a copy of a target puts the rows in the same order, or in the reverse one
+        ranks = pairs.select(pl.all().rank() - (pl.len() + 1) / 2).to_numpy().T
+        fitting = ranks[:, np.argsort(abs(ranks[0] * np.sign(ranks[0] @ ranks[1]) - ranks[1]))[:-spared]]
+        return fitting.std(axis=1).all() and abs(np.corrcoef(fitting)[0, 1]) > LEAST_CORRELATION
+    counts = pairs.group_by("value", "answer").len().sort("len", "value", "answer", descending=True)
+    matched = counts.filter(pl.col("value").is_first_distinct(), pl.col("answer").is_first_distinct())["len"].sum()
+    return len(pairs) - matched <= spared and 2 * len(sizes) <= len(pairs)

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterable
-from functools import lru_cache
 
 IDS = {"id", "node", "nodeid", "nodes", "vertex", "vertexid"}
-#: What pandas, R and people call a table's row numbers.
-ROW_NUMBERS = {"column1", "unnamed0", "indexlevel0", "index", "idx", "level0", "row", "rowid", "rownumber", "x", "no"}
+#: What people call a table's row numbers.
+ROW_NUMBERS = {"idx", "row", "rowid", "rownumber", "x", "no"}
 WEIGHTS = {"weight", "weights", "edgeweight", "w", "score", "count", "value"}
-TIMES = {"time", "timestamp", "date", "datetime", "year", "ts"}
+#: Columns of an edge list that hold no nodes.
+NO_ENDS = WEIGHTS | {"time", "timestamp", "date", "datetime", "year", "ts", "edgeid", "rating"}
 LABELS = {"label", "labels", "class", "classes", "target"}
 SPLITS = {"split", "set"}
 #: The words for an edge's source, and those that go with them for its target.
@@ -31,7 +31,6 @@ THINGS |= {"place", "venue", "tag", "group", "course", "game", "video", "page", 
 HEADINGS = IDS | LABELS | SPLITS | ENDS[0][0] | ENDS[0][1] | {"weight", "id1", "id2", "node1", "node2"}
 
 
-@lru_cache(2**12)
 def plain(name: str) -> str:
     """Without letter case, spaces and punctuation."""
     return re.sub(r"[\W_]", "", name.casefold())
@@ -45,6 +44,11 @@ def words(name: str) -> list[str]:
 def stem(name: str) -> str:
     """What a column's ids stand for: ``user`` for ``userId``."""
     return re.sub(r"(node)?(ids?)?$", "", plain(name))
+
+
+def is_saved_index(name: str) -> bool:
+    """What pandas, polars and R call an index without a name. `headers` calls an empty first heading "column 1"."""
+    return re.fullmatch(r"column 1|Unnamed: 0[.\d]*|index|level_0|__index_level_\d__|\.\.\.1|", name) is not None
 
 
 def count_headings(cells: Iterable[str | None]) -> int:

@@ -15,6 +15,7 @@ from typing import Any, NoReturn, Self
 import numpy as np
 import scipy.sparse as sp
 
+from pprcore._helpers import checks
 from pprgat.reading.options import Options
 
 #: Takes what the user should know about how a file was read.
@@ -36,15 +37,14 @@ def listed(values: Collection[Any], most: int = 8) -> str:
 
 def all_of(steps: Iterable[Callable[[], Any]]) -> list[Any]:
     """Run every step even if some fail, so that one error lists all the problems."""
-    results, problems = [], []
+    results, problems = [], list[str]()
     for step in steps:
         try:
             results.append(step())
         except ValueError as error:
-            problems.append(str(error))
-    if problems := list(dict.fromkeys(problems)):
-        more = [f"and {len(problems) - MOST_PROBLEMS:,} more problems"] * (len(problems) > MOST_PROBLEMS)
-        raise ValueError("\n".join(problems[:MOST_PROBLEMS] + more))
+            problems += [line for line in str(error).split("\n") if line not in problems[:MOST_PROBLEMS]]
+    if problems:
+        raise ValueError("\n".join(problems[:MOST_PROBLEMS] + ["and more problems"] * (len(problems) > MOST_PROBLEMS)))
     return results
 
 
@@ -59,9 +59,8 @@ class Source:
 
     @classmethod
     def of(cls, value: Any, role: str, options: Options, listener: Note) -> Self:
-        if isinstance(value, str | os.PathLike):
-            return cls(Path(value), str(Path(value)), options, listener)
-        return cls(value, role, options, listener)
+        is_path = isinstance(value, str | os.PathLike)
+        return cls(Path(value) if is_path else value, str(value) if is_path else role, options, listener)
 
     def __str__(self) -> str:
         return self.name
@@ -94,24 +93,22 @@ class Source:
         except errors as error:
             raise ValueError(f"{self} cannot be read{f' as {self.format}' if self.format else ''}: {error}") from error
 
-    def read_bytes(self) -> bytes:
+    def read_bytes(self, most: int = -1) -> bytes:
+        checks.fits_memory(4 * self.value.stat().st_size, f"Reading {self}")
         opener = OPENERS.get(self.value.suffix.lower(), open)
         with opener(self.value, "rb") as file, self.parsing(EOFError, OSError, lzma.LZMAError, zlib.error):
-            return file.read()
+            return file.read(most)
 
     def read_text(self) -> str:
-        """With Unix line ends."""
-        data = self.read_bytes()
-        # One option serves all the files of a run, so it leaves alone those that are in UTF-8.
+        """With Unix line ends. One option serves all the files of a run, so it leaves alone those in UTF-8."""
+        data, advice = self.read_bytes(), "Pass --encoding, such as cp1252 for CSV from Windows, or utf-16"
         is_utf8 = not self.options.encoding or (b"\0" not in data and data.decode(errors="ignore").encode() == data)
         encoding = "UTF-8" if is_utf8 else str(self.options.encoding)
-        advice = "Pass --encoding, such as cp1252 for a CSV file from Windows or utf-16 for its 'Unicode text'"
         try:
-            text = data.decode(encoding).removeprefix("\ufeff")
-        except LookupError:
-            self.fail(f"there is no encoding {encoding!r}. {advice}")
+            with self.parsing(LookupError):
+                text = data.decode(encoding).removeprefix("\ufeff")
         except UnicodeDecodeError as error:
             self.fail(f"not {encoding} text. {advice}", data.count(b"\n", 0, error.start) + 1)
         if "\0" in text:
             self.fail(f"a NUL character, so not {encoding} text. {advice}", text.count("\n", 0, text.index("\0")) + 1)
-        return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+        return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -5,7 +5,7 @@ import polars as pl
 
 from pprgat.reading import arrays, names
 from pprgat.reading.formats import read_table
-from pprgat.reading.nodes import Nodes
+from pprgat.reading.ids import Nodes, Rows
 from pprgat.reading.sources import Source
 
 TRAIN, VAL, TEST, NONE = 0, 1, 2, -1
@@ -13,32 +13,24 @@ PARTS = {"train": TRAIN, "training": TRAIN, "test": TEST, "testing": TEST}
 PARTS |= dict.fromkeys(["val", "valid", "validation", "dev"], VAL)
 
 
-def read_split(source: Source, nodes: Nodes) -> tuple[np.ndarray, pl.Series | None]:
-    """Each row's part, and the rows' ids if they have any."""
+def read_split(source: Source, nodes: Nodes) -> Rows:
     if source.is_array:
-        parts = _from_masks(source)
-        return parts, arrays.stored_ids(source, len(parts))
+        return _from_masks(source)
     table = read_table(source, nodes.ids)
     id_column = nodes.id_column(table)
     others = [column for column in table.columns if column not in (id_column, *table.index)]
     cells = table.texts(table.find(names.SPLITS) or (others or table.columns)[-1])
     found = cells.str.to_lowercase().replace_strict(PARTS, default=None, return_dtype=pl.Int8)
     table.refuse(found.is_null() & cells.is_not_null(), lambda row: f"{cells[row]!r} is not train, val or test")
-    return found.fill_null(NONE).to_numpy(), nodes.ids_of(table, id_column)
+    return Rows(source, found.fill_null(NONE).to_numpy(), nodes.ids_of(table, id_column))
 
 
-def _from_masks(source: Source) -> np.ndarray:
-    index = source.options.split_index
-    masks = [
-        arrays.stored(source, *(f"{word}_mask{s}" for word in PARTS if PARTS[word] == part for s in ("s", "")))
-        for part in (TRAIN, VAL, TEST)
-    ]
-    if masks[TRAIN] is None or masks[TRAIN].ndim not in (1, 2):
-        raise ValueError(f"{source} needs 'train_mask' or 'train_masks', with True or False for each node")
-    parts = np.full(max(masks[TRAIN].shape), NONE, np.int8)
-    for part, mask in enumerate(masks):
-        if mask is None:
+def _from_masks(source: Source) -> Rows:
+    index, parts = source.options.split_index, None
+    for word, part in PARTS.items():
+        if (mask := arrays.stored(source, f"{word}_masks", f"{word}_mask")) is None:
             continue
+        parts = np.full(max(mask.shape, default=0), NONE, np.int8) if parts is None else parts
         if mask.ndim > 2 or len(parts) not in mask.shape or not np.isin(mask, (0, 1)).all():
             source.fail(f"each mask must hold True or False for {len(parts):,} nodes")
         # PyG has a column for each split, and may have one test mask for all.
@@ -48,4 +40,6 @@ def _from_masks(source: Source) -> np.ndarray:
         if (parts[chosen := splits[index % len(splits)]] != NONE).any():
             source.fail("a node is in two of the masks")
         parts[chosen] = part
-    return parts
+    if parts is None:
+        raise ValueError(f"{source} needs 'train_mask' or 'train_masks', with True or False for each node")
+    return Rows(source, parts, arrays.stored_ids(source, len(parts)))

@@ -1,16 +1,26 @@
 """A table's columns by name or number, and its faults by line."""
 
+from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import polars as pl
 
 from pprgat.reading import names
 from pprgat.reading.options import Column
 from pprgat.reading.sources import Source, listed
-from pprgat.reading.text import LINE
+
+LINE = "\0line"  # no cell holds a NUL, so no column can have this name
+#: With fewer rows, a pattern in them may be chance.
+FEWEST_ROWS = 10
+
+
+def stripped(cells: pl.DataFrame) -> pl.DataFrame:
+    """Without the spaces around text, and with null for NaN and where no text is left."""
+    columns = (column.fill_nan(None) if column.dtype.is_float() else column for column in cells)
+    return pl.DataFrame([one.str.strip_chars().replace("", None) if one.dtype == pl.String else one for one in columns])
 
 
 @dataclass(frozen=True)
@@ -19,17 +29,28 @@ class Table:
     #: The columns, which are called "1", "2", ... when `named` is false, and last each row's `LINE`.
     cells: pl.DataFrame
     named: bool = True
-    #: Whether its rows are lines of text or of a sheet.
-    has_lines: bool = False
+    #: What messages call a row.
+    unit: str = "row"
     #: The columns that hold a frame's index.
     index: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, source: Source, columns: list[pl.Series], lines: pl.Series | None = None, **fields: Any) -> "Table":
+        """Columns without `lines` come from a frame, and are not yet `stripped`."""
+        if twice := [name for name, count in Counter(column.name for column in columns).items() if count > 1]:
+            source.fail(f"two columns are called {listed(twice)}")
+        if (cells := pl.DataFrame(columns)).is_empty():
+            raise ValueError(f"{source} holds {'no' if lines is None else 'a header and no'} rows")
+        if lines is None:
+            cells, lines = stripped(cells), pl.int_range(1, cells.height + 1, eager=True).alias(LINE)
+        return cls(source, cells.hstack([lines]), **fields)
 
     @cached_property
     def columns(self) -> list[str]:
         return self.cells.columns[:-1]
 
     def fail(self, row: int, problem: str) -> NoReturn:
-        raise ValueError(f"{self.source}, {'line' if self.has_lines else 'row'} {self.cells[LINE][row]}: {problem}")
+        raise ValueError(f"{self.source}, {self.unit} {self.cells[LINE][row]}: {problem}")
 
     def refuse(self, faulty: pl.Series, problem: Callable[[int], str]) -> None:
         """Fail at the first faulty row, and list the next ones."""
@@ -56,10 +77,11 @@ class Table:
 
     def texts(self, column: str) -> pl.Series:
         values = self.cells[column]
-        if values.dtype.is_nested() or values.dtype in (pl.Binary, pl.Object, pl.Duration):
+        if values.dtype.is_nested() or values.dtype in (pl.Object, pl.Duration):
             self.source.fail(f"column {column!r} holds {values.dtype}, where text or numbers are needed")
         # pandas turns whole numbers into floats beside a gap.
-        return values.cast(pl.String).str.strip_suffix(".0") if values.dtype.is_float() else values.cast(pl.String)
+        with self.source.parsing(pl.exceptions.PolarsError):  # bytes that are no text
+            return values.cast(pl.String).str.strip_suffix(".0") if values.dtype.is_float() else values.cast(pl.String)
 
     def ids(self, column: str) -> pl.Series:
         """As text, or as integers where the file stores them so."""

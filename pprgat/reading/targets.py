@@ -53,7 +53,8 @@ def _target(table: Table, column: str) -> np.ndarray:
     values = typed(table, column, "number", "; see --unlabelled and --task").cast(pl.Float64)
     if not values.count():
         table.source.fail(f"no node has a label in column {column!r}")
-    lowest = f"{values.min():g}"
+    table.refuse(values.is_infinite(), lambda row: f"the target in column {column!r} is infinite")
+    lowest = f"{np.nanmin(values.to_numpy()):g}"
     if not said and lowest in SENTINELS and (lowest.startswith("-999") or values.filter(values < 0).n_unique() == 1):
         advice = f"Pass --unlabelled={lowest} for no label, or --unlabelled '' to keep it"
         table.refuse(values == values.min(), lambda row: f"{lowest} may be a value or mean no label. {advice}")

@@ -18,3 +18,17 @@ def read(tmp_path):
         return read_graph(*files, Options(**options), schema, read.notes.append, split=split)
 
     return read
+
+
+@pytest.fixture
+def file(tmp_path):
+    """Write text or bytes under a name, or let a library's function write there."""
+
+    def file(name, content):
+        if callable(content):
+            content(tmp_path / name)
+        else:
+            (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return tmp_path / name
+
+    return file

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 from small_files import EDGES, FEATURES, LABELS, RESAVINGS, RING, edges_of, labels_of, lines
+from xlsxwriter import Workbook
 
 from pprgat.reading import read_graph
 
@@ -73,11 +74,11 @@ def test_an_unusual_first_row_of_names_needs_an_answer(read):
         (["source,target\n"], "a header and no rows"),
         (["1,2\n\n3\n"], "edges.csv, line 3: no id"),
         ([",2\n1,3\n"], "line 1: no id"),
-        (["1,2\n" * 60 + "1,2,3\n"], "line 61: 3 cells"),
+        (["1,2\n" * 60 + "1,2,3\n"], "line 61: more cells than line 1"),
         (['1,2\n"3,4\n5,6\n'], "line 2: a quotation mark"),
         (['source,target\n"a\nb",c\nd,\n'], "line 4: no id"),
-        (["1,2,1\n2,3,-1\n"], "line 2: the weight -1 is negative"),
-        (["1,2,1\n2,3,NaN\n"], "line 2: no weight"),
+        (["1,2,1\n2,3,-1\n"], "line 2: a weight must be 0 or more, not -1"),
+        (["1,2,1\n2,3,NaN\n"], "line 2: a weight must be"),
         (["1;2;1,500\n2;3;2\n"], "line 1: .* decimals or thousands"),
         (["1 2 3 4\n"], "--weight-column"),
         (["1,2\n#2,3\n3,4\n"], "line 2: '#2' may be an id or a comment"),
@@ -87,10 +88,11 @@ def test_an_unusual_first_row_of_names_needs_an_answer(read):
         ([EDGES, FEATURES + "NA,1,red\n"], "features.csv, line 6: the id 'NA' .* already has a row"),
         ([EDGES, FEATURES.replace("007", "7")], "no row for node '007' \\(there is '7'"),
         ([EDGES, FEATURES.replace("1.5", "tall")], "line 3: 'tall' in column 'height'"),
-        ([EDGES, FEATURES.replace("1.5", "1e300")], "line 3: .*too large"),
+        ([EDGES, FEATURES.replace("1.5", "1,5")], "line 3: more cells than line 1"),
+        ([EDGES, '"height" "age"\n"NA" 1 2\n"007" 3 4\n'], "line 2: more cells than line 1"),
         ([EDGES, FEATURES + "Total,9,\n"], "line 6: .*totals"),
-        ([EDGES, '{"NA": [1], "NA": [2]}'], "'NA' is listed twice"),
-        ([EDGES, '{"NA": [0.5]}'], "0.5 is not a feature id"),
+        ([EDGES, '{"NA": [1], "NA": [2]}'], "'NA' .* already has a row"),
+        ([EDGES, '{"NA": [0.5]}'], "must look like .*feature id"),
         ([EDGES, FEATURES, LABELS + "zed,dog\n"], "labels.csv: 1 of 4 ids .*'zed'"),
         ([EDGES, None, LABELS.replace("1.0", "1")], "there is '1.0'"),
         ([EDGES, None, LABELS + "NA,big cat\n"], "line 5: 'NA' gets a second label"),
@@ -315,3 +317,33 @@ def test_edges_with_another_weight_in_each_direction_are_counted(read):
 
 def test_a_file_may_start_as_a_compressed_one_does(read):
     assert read("x^2,y\ny,x^2\n").ids.to_list() == ["y", "x^2"]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-be"])
+def test_another_encoding_is_read_with_the_option_that_the_error_names(read, encoding):
+    edges, labels = "source,target\nZoë,José\n".encode(encoding), "id,label\nZoë,é\n"
+    with pytest.raises(ValueError, match="--encoding"):
+        read(edges)
+    assert labels_of(read(edges, None, labels, encoding=encoding)) == {"Zoë": "é"}
+
+
+def test_a_sheet_with_a_title_and_a_margin(read, tmp_path):
+    with Workbook(tmp_path / "edges.xlsx") as book:
+        book.add_worksheet("Empty")
+        sheet = book.add_worksheet("Links")
+        for at, row in enumerate([["Our links"], [], ["From", "To", "Weight"], [1, "007", 0.5], [2, 1, 2]]):
+            sheet.write_row(at + 1, 1, row)
+    assert edges_of(read(tmp_path / "edges.xlsx", directed=True)) == {("1", "007"): 0.25, ("2", "1"): 1}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"","id","x","ok"\n"1","a",1.5,TRUE\n"2","b",NA,FALSE\n',
+        '"";"x";"ok"\n"a";1,5;TRUE\n"b";NA;FALSE\n',
+        '"id" "x" "ok"\n"a" 1.5 TRUE\n"b" NA FALSE\n',
+    ],
+    ids=["write.csv", "write.csv2", "write.table"],
+)
+def test_what_r_writes(read, text):
+    assert read('"","from","to"\n"1","a","b"\n', text).features.rows() == [(1.5, True), (None, False)]

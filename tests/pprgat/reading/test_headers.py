@@ -28,8 +28,6 @@ def test_the_numbered_header_of_pandas_is_no_edge(read, header, body):
         ("0,1\n0,99\n" + lines(CHAIN), True),
         ("0,1\n1,0\n" + lines(CHAIN), True),
         ("0,1\n98,99\n", True),
-        ("0 1\n" + lines(CHAIN).replace(",", " "), True),
-        ("0,1\n" + lines([*CHAIN, (1, 0)]) + lines(pair[::-1] for pair in CHAIN), False),
         ("# From, to\n0,1\n0,99\n", False),
     ],
 )

@@ -1,7 +1,11 @@
 """Result tables, written atomically."""
 
 import gzip
+import re
+import tempfile
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 
@@ -14,7 +18,7 @@ from pprcore._helpers.sparse import row_of_entries
 from pprgat.reading.sources import Note, format_of
 
 TABLES = ".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".xlsx"
-SHEET_ROWS, SHEET_COLUMNS = 2**20 - 1, 2**14
+SHEET_ROWS, SHEET_COLUMNS, CELL_CHARACTERS = 2**20 - 1, 2**14, 2**15 - 1
 # What no reader of tables takes for anything but the same whole number or the same text.
 PLAIN = r"^(0|[1-9]\d{0,14}|\pL(?s:.*))$"
 # What a spreadsheet runs, even in quotes. Without a call, a pipe or a link, @ann and -1 cannot do anything.
@@ -23,13 +27,25 @@ NOT_TEXT = ["na", "n/a", "nan", "null", "none", "true", "false", "inf"]
 
 
 def check_destination(path: Path, *inputs: Path | None, endings: tuple[str, ...] = TABLES) -> None:
-    """Refuse before the work is done."""
+    """Refuse, before the work is done, a path that cannot be written or that is one of the `inputs`."""
     if not path.name.lower().endswith(endings):
         raise ValueError(f"{path}: the name must end in one of {', '.join(endings)}")
     if path.is_dir():
         raise FileExistsError(f"{path} is a folder")
-    if path.exists() and any(given is not None and path.samefile(given) for given in inputs):
+    if path.exists() and any(given is not None and given.exists() and path.samefile(given) for given in inputs):
         raise FileExistsError(f"{path} is one of the input files, and would be replaced")
+    with _naming(path):
+        tempfile.TemporaryFile(dir=next(folder for folder in path.resolve().parents if folder.exists())).close()
+
+
+@contextmanager
+def _naming(path: Path, *errors: type[Exception]) -> Iterator[None]:
+    """The libraries name a draft or no file at all, and have errors of their own for a full disk."""
+    errors += OSError, pl.exceptions.ComputeError
+    try:
+        yield
+    except errors as error:
+        raise OSError(f"{path} cannot be written: {getattr(error, 'strerror', None) or error}") from error
 
 
 def needs_quotes(texts: pl.Series) -> bool:
@@ -38,14 +54,15 @@ def needs_quotes(texts: pl.Series) -> bool:
 
 
 def write_table(table: pl.DataFrame, path: Path, quoted: bool, note: Note = warnings.warn) -> None:
-    """`quoted` says that some text `needs_quotes`."""
-    with atomic_path(path) as draft:
+    """In the format that the name ends in. `quoted` says that some text `needs_quotes`."""
+    if format_of(path) == ".xlsx":
+        _write_sheet(table, path)
+        return
+    with _naming(path), atomic_path(path) as draft:
         if format_of(path) == ".parquet":
             table.write_parquet(draft)
             return
-        if format_of(path) == ".xlsx":
-            _write_sheet(table, path, draft)
-            return
+        table = table.rename(lambda name: " " * bool(re.match(FORMULA, name)) + name)
         table = _without_formulas(table, path, note) if quoted else table
         separator = "\t" if format_of(path) == ".tsv" else ","
         with gzip.open(draft, "wb", 3) if path.suffix.lower() == ".gz" else draft.open("wb") as file:
@@ -68,17 +85,21 @@ def _without_formulas(table: pl.DataFrame, path: Path, note: Note) -> pl.DataFra
     return table.with_columns(texts.str.replace(FORMULA, " ${1}"))
 
 
-def _write_sheet(table: pl.DataFrame, path: Path, draft: Path) -> None:
+def _write_sheet(table: pl.DataFrame, path: Path) -> None:
     """Cells have types here, so a spreadsheet never runs or converts an id."""
     from xlsxwriter import Workbook
+    from xlsxwriter.exceptions import XlsxFileError
 
     if table.height > SHEET_ROWS or table.width > SHEET_COLUMNS:
         raise ValueError(f"{path}: {table.height:,} rows of {table.width:,} columns do not fit a sheet; use .parquet")
-    with Workbook(draft, {"constant_memory": True}) as book:
+    with _naming(path, XlsxFileError), atomic_path(path) as draft, tempfile.TemporaryDirectory() as scratch:
+        book = Workbook(draft, {"constant_memory": True, "nan_inf_to_errors": True, "tmpdir": scratch})
         sheet = book.add_worksheet()
         sheet.add_write_handler(str, type(sheet).write_string)  # or =A1 would become a formula
         for number, row in enumerate(chain([table.columns], table.iter_rows())):
-            sheet.write_row(number, 0, row)
+            if sheet.write_row(number, 0, row):
+                raise ValueError(f"{path}, row {number + 1}: a cell takes {CELL_CHARACTERS:,} characters; use .parquet")
+        book.close()
 
 
 def write_ppr(
@@ -97,7 +118,7 @@ def write_ppr(
     if format_of(path) == ".npz":
         names = ids.to_numpy().astype(str)
         matrix = {"data": ppr.data, "indices": ppr.indices, "indptr": ppr.indptr, "shape": ppr.shape}
-        with atomic_path(path) as draft, draft.open("wb") as file:
+        with _naming(path), atomic_path(path) as draft, draft.open("wb") as file:
             np.savez(file, format=b"csr", _is_array=True, ids=names, sources=starts.to_numpy().astype(str), **matrix)
         return
     rows = row_of_entries(ppr.indptr)
