@@ -45,10 +45,8 @@ def read_array(source: Source, part: str, mapped: bool = False) -> Any:
             checks.fits_memory(NODE_BYTES * max(shape) + 24 * entries, f"{source}, of shape {tuple(shape)},")
             return scipy.io.mmread(io.BytesIO(data))
         if source.format == ".npy":
-            is_plain = source.value.suffix.lower() == ".npy"
-            return (
-                np.load(source.value, "r" if mapped else None) if is_plain else np.load(io.BytesIO(source.read_bytes()))
-            )
+            content = source.value if source.value.suffix.lower() == ".npy" else io.BytesIO(source.read_bytes())
+            return np.load(content, "r" if mapped and content is source.value else None)
         if sp.issparse(array := _from_archive(source, file, part) if source.format else source.value):
             checks.fits_memory(NODE_BYTES * max(array.shape), f"{source}, of shape {array.shape},")
             check_structure("the matrix", array)

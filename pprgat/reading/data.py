@@ -13,7 +13,6 @@ from pprcore import Graph
 from pprcore._helpers.sparse import row_of_entries
 from pprgat.reading.options import Options, TaskName
 from pprgat.reading.sources import listed
-from pprgat.reading.values import PARSERS, type_of
 
 KINDS = {"matrix": "a matrix", "lists": "lists of feature ids", "table": "a table"}
 
@@ -40,10 +39,6 @@ class Schema(NamedTuple):
         """That of a matrix with this many columns."""
         return cls("matrix", list(map(str, range(width))), [])
 
-    @classmethod
-    def of(cls, frame: pl.DataFrame) -> "Schema":
-        return cls("table", frame.columns, [type_of(column) for column in frame])
-
     def to_json(self) -> dict[str, Any]:
         return {"kind": self.kind, "names": list(self.names), "types": list(self.types)}
 
@@ -54,11 +49,7 @@ class Schema(NamedTuple):
         if kind == "table" and "categories" in saved:
             columns = dict(zip(names, saved["categories"], strict=True))
             names, types = list(columns), ["number" if category is None else "text" for category in columns.values()]
-        if (
-            kind not in KINDS
-            or len(types) != len(names) * (kind == "table")
-            or set(types) - {*PARSERS, "duration", "text"}
-        ):
+        if kind not in KINDS or len(types) != len(names) * (kind == "table"):
             raise ValueError("the saved description of the features is damaged")
         return cls(kind, list(names), list(types))
 
@@ -97,22 +88,16 @@ class GraphData:
         width = 0 if self.features is None else self.features.shape[1]
         if isinstance(self.features, pl.DataFrame):
             width += sum(max(column.list.len().fill_null(1)) - 1 for column in self.features if column.dtype == pl.List)
-        parts = [
-            f"{len(self.ids):,} nodes" + " of two kinds" * bool(self.options.bipartite),
-            f"{edges:,} edges",
-            "directed" if self.directed else "undirected",
-            "unweighted" if self.graph.weights is None else "weighted",
-            f"{width:,} features" if width else "no features",
-        ]
-        if self.labels is not None and self.classes is not None:
-            labelled = np.count_nonzero(self.labels.reshape(len(self.ids), -1)[:, 0] >= 0)
-            kind = "classes" if self.labels.ndim == 1 else "classes (multi-label)"
-            parts.append(f"{len(self.classes):,} {kind} on {labelled:,} labelled nodes")
-        if self.labels is not None and self.targets is not None:
-            labelled = np.count_nonzero(~np.isnan(self.labels.reshape(len(self.ids), -1)).all(axis=1))
-            parts.append(f"regression of {listed(self.targets)} on {labelled:,} labelled nodes")
+        parts = [f"{len(self.ids):,} nodes" + " of two kinds" * bool(self.options.bipartite), f"{edges:,} edges"]
+        parts += ["directed" if self.directed else "undirected", "un" * (self.graph.weights is None) + "weighted"]
+        parts.append(f"{width:,} features" if width else "no features")
+        if self.labels is not None:
+            rows = self.labels.reshape(len(self.ids), -1)
+            labelled = np.count_nonzero(~np.isnan(rows).all(axis=1) if self.targets else rows[:, 0] >= 0)
+            kind = f"{len(self.classes or ()):,} classes" + " (multi-label)" * (self.labels.ndim - 1)
+            kind = f"regression of {listed(self.targets)}" if self.targets else kind
+            parts.append(f"{kind} on {labelled:,} labelled nodes")
         if self.split is not None:
-            parts.append(
-                "split into {1:,} train, {2:,} val and {3:,} test".format(*np.bincount(self.split + 1, minlength=4))
-            )
+            _, train, val, test = np.bincount(self.split + 1, minlength=4)
+            parts.append(f"split into {train:,} train, {val:,} val and {test:,} test")
         return ", ".join(parts) + (f"; edges: {self.edge_columns}" if self.edge_columns else "")

@@ -4,15 +4,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import permutations
+from itertools import product
 
 import numpy as np
 import polars as pl
 import scipy.sparse as sp
 
 from pprcore import Graph
-from pprgat.reading import arrays, names, networks
-from pprgat.reading.formats import read_table
+from pprgat.reading import arrays, formats, names
 from pprgat.reading.ids import Rows, factorize, look_alikes, numbered, positions
 from pprgat.reading.sources import Source, all_of, listed
 from pprgat.reading.tables import Table
@@ -24,7 +23,6 @@ SAYS_BIPARTITE = rb"(?im)^[#%](\s*bip\b|.*(?<!non-)(?<!not )\bbipartite\b)"
 EDGE_WITH_DICT = rb"(#.*\n|\r?\n)*+\S+ \S+ \{.*\}\s*(\n|$)"
 #: Unix time since 1980 in seconds or finer, or a date.
 TIME = r"^(([3-9]\d{8}|[12]\d{9}(\d{3}){0,3})(\.\d*)?$|(19|20)\d\d(-\d\d-|[01]\d[0-3]\d$))"
-NAME_THE_ENDS = "--source-column and --target-column"
 
 
 @dataclass
@@ -43,16 +41,16 @@ class Edges(Rows):
 def read_edges(source: Source) -> Edges:
     if source.is_array:
         return _from_array(source)
-    start = source.read_bytes(4096) if source.format is not None else b""
-    if not (networks.is_network(source) or re.match(EDGE_WITH_DICT, start)):
-        return _from_table(read_table(source), bool(re.search(SAYS_BIPARTITE, start)))
-    graph = networks.read_network(source)
-    table = networks.attribute_table(source, ["source", "target"], graph.edges(data=True))
+    start = source.read_bytes(4096) if source.format is not None and source.value.is_file() else b""  # not a pipe
+    if not (formats.is_network(source) or re.match(EDGE_WITH_DICT, start)):
+        return _from_table(formats.read_table(source), bool(re.search(SAYS_BIPARTITE, start)))
+    graph = formats.read_network(source)
+    table = formats.attribute_table(source, ["source", "target"], graph.edges(data=True))
     if (nodes := pl.Series(map(str, graph), dtype=pl.String)).n_unique() < len(nodes):
         source.fail(f"two nodes are both written {nodes.filter(nodes.is_duplicated())[0]!r}")
     weight = _weight_column(table)
     edges = _by_name(source, [*table.cells[:, :2], nodes], _weights(table, weight, 1), ())
-    edges.directed = graph.is_directed() if source.format in networks.SAY_DIRECTION else None
+    edges.directed = graph.is_directed() if source.format in formats.SAY_DIRECTION else None
     edges.columns = f"weights in {weight!r}" if weight else ""
     return edges
 
@@ -65,12 +63,14 @@ def _from_table(table: Table, says_bipartite: bool) -> Edges:
     steps = partial(table.ids, first), partial(table.ids, second), partial(_weights, table, weight)
     sources, targets, weights = all_of(steps)
     kinds, bipartite = (names.stem(first), names.stem(second)), source.options.bipartite
-    if bipartite is None and (says_bipartite or _are_two_kinds(first, second) or _are_two_kinds(second, first)):
+    if bipartite is None and (says_bipartite or {kinds, kinds[::-1]} & names.TWO_KINDS):
         bipartite = sources.cast(pl.String).is_in(targets.cast(pl.String).implode()).any()  # or they are apart already
     if not (table.named and all(kinds) and kinds[0] != kinds[1]):
         kinds = "source", "target"
     edges = _by_name(source, [sources, targets], weights, kinds if bipartite else ())
-    if sources.dtype == pl.String and len(alike := look_alikes(edges.ids)):
+    if pl.String in (sources.dtype, targets.dtype) and len(alike := look_alikes(edges.ids)):
+        if sources.dtype != targets.dtype and alike.str.ends_with(".0").any():  # pandas made one column floats
+            source.fail(f"ids such as {listed(alike, 2)} look alike. Write both ends as whole numbers")
         source.note(f"ids that look alike are different nodes: {listed(alike, 4)}")
     shown = [repr(column) if table.named else f"column {column}" for column in (first, second, weight)]
     edges.columns = f"from {shown[0]} to {shown[1]}" + (f", weights in {shown[2]}" if weight else "")
@@ -80,10 +80,9 @@ def _from_table(table: Table, says_bipartite: bool) -> Edges:
 def _roles(table: Table) -> tuple[str, str, str | None]:
     """The columns of the sources, the targets and the weights."""
     options, weight = table.source.options, _weight_column(table)
-    first = None if options.source_column is None else table.column(options.source_column, "--source-column")
-    second = None if options.target_column is None else table.column(options.target_column, "--target-column")
-    first, second = (first, second) if first and second else _ends(table, weight, first, second)
-    if first == second or (options.weight_column is not None and weight in (first, second)):
+    given = (options.source_column, "--source-column"), (options.target_column, "--target-column")
+    first, second = _ends(table, weight, *(None if name is None else table.column(name, flag) for name, flag in given))
+    if options.weight_column is not None and weight in (first, second):
         table.source.fail("the source, the target and the weight must be in different columns")
     others = [column for column in table.columns if column not in (first, second) and not names.is_saved_index(column)]
     if not table.named and others and options.weight_column is None:
@@ -99,29 +98,26 @@ def _weight_column(table: Table) -> str | None:
     return None if table.source.options.unweighted else table.column(given, "--weight-column")
 
 
-def _ends(table: Table, weight: str | None, first: str | None, second: str | None) -> tuple[str, str]:
-    """By their names or, where only two columns can hold ids, by their order. One of them may be given."""
+def _ends(table: Table, weight: str | None, *given: str | None) -> tuple[str, ...]:
+    """By their names or, where only two columns can hold ids, by their order. Either may be given."""
     others = {name for name in table.columns if names.plain(name) in names.NO_ENDS or names.is_saved_index(name)}
-    columns = [name for name in table.columns[:100] if name not in {weight, *others} - {first, second}]
-    pairs = [pair for pair in permutations(columns, 2) if first in (None, pair[0]) and second in (None, pair[1])]
-    found = [pair for pair in pairs if _are_ends(*pair, set(pair) == set(columns[:2])) or _are_two_kinds(*pair)]
+    columns = [name for name in table.columns if name not in {weight, *others} - {*given}]
+    pairs = [pair for pair in product(*([end] if end else columns[:100] for end in given)) if len({*pair}) > 1]
+    found = [pair for pair in pairs if _are_ends(pair[0], pair[1], set(pair) == set(columns[:2]))]
     if table.named and len(found) == 1:
         return found[0]
-    if not pairs or (len(columns) > 2 and (table.named or first or second)):
-        table.source.fail(f"which of {listed(table.columns, 20)} are an edge's two ends? Pass {NAME_THE_ENDS}")
+    if not pairs or (len(columns) > 2 and not all(given) and (table.named or any(given))):
+        table.source.fail(f"which of {listed(table.columns)} are the ends? Pass --source-column and --target-column")
     return pairs[0]
 
 
 def _are_ends(first: str, second: str, lead: bool) -> bool:
-    """Names that differ in one word. ``lat1`` and ``lat2``, or ``start`` and ``end``, count only if they `lead`."""
+    """Two kinds of node, or names that differ in one word. ``lat1`` and ``lat2`` count only if they `lead`."""
     ours, theirs = set(names.words(first)), set(names.words(second))
     is_sure = ours & theirs <= {"id", "node"} and ours not in ({"start"}, {"a"}, {"1"})
     ours, theirs = ours - theirs - {"id"}, theirs - ours - {"id"}
-    return bool(ours and theirs and (lead or is_sure)) and any(ours <= one and theirs <= two for one, two in names.ENDS)
-
-
-def _are_two_kinds(first: str, second: str) -> bool:
-    return names.stem(first) in names.PEOPLE and names.stem(second) in names.THINGS
+    is_pair = ("".join(ours), "".join(theirs)) in names.ENDS and (lead or is_sure)
+    return is_pair or (names.stem(first), names.stem(second)) in names.TWO_KINDS
 
 
 def _unnamed_weight(table: Table, others: list[str]) -> str | None:
@@ -130,7 +126,7 @@ def _unnamed_weight(table: Table, others: list[str]) -> str | None:
     advice = "If each lists a node's neighbours, end the file's name in .adjlist; else see --weight-column"
     table.refuse(gaps != gaps[0], lambda row: f"the rows differ in length. {advice}")
     if len(others) > 1 or not values.str.contains(r"^[-+]?\.?\d").any():
-        advice = f"Pass --weight-column with the weights' number or 'none'; see also {NAME_THE_ENDS}, and --bipartite"
+        advice = "Pass --weight-column with the weights' number or 'none'; see also --source-column and --bipartite"
         table.source.fail(f"it has {len(table.columns)} columns and no header. {advice}. Save a matrix as .mtx or .npy")
     if values.str.contains(TIME).all():
         table.source.note(f"column {others[0]} holds times such as {values[0]}, which are not weights")
@@ -150,9 +146,8 @@ def _weights(table: Table, column: str | None, default: float = np.nan) -> np.nd
 
 def _by_name(source: Source, ends: Sequence[pl.Series], weights: np.ndarray | None, kinds: Sequence[str]) -> Edges:
     """`ends` are the sources and the targets, and then any other nodes."""
-    ids, places = factorize(
-        [f"{kind}:" + side.cast(pl.String) for kind, side in zip(kinds, ends, strict=False)] or ends
-    )
+    prefixed = [f"{kind}:" + side.cast(pl.String) for kind, side in zip(kinds, ends, strict=False)]
+    ids, places = factorize(prefixed or ends)
     entries = np.ones(len(ends[0])) if weights is None else weights, tuple(places[: 2 * len(ends[0])].reshape(2, -1))
     return Edges(source, sp.coo_array(entries, shape=(len(ids), len(ids))), ids, kinds=kinds)
 
@@ -189,8 +184,6 @@ def to_graph(edges: Edges, ids: pl.Series, directed: bool) -> Graph:
     matrix = sp.csr_array((weights, tuple(ends)), shape=(len(ids), len(ids)))
     if repeats := len(weights) - matrix.nnz:
         source.note(f"rows that repeat an edge add to its weight: {repeats:,} of them")
-    if zeros := len(weights) - np.count_nonzero(weights):
-        source.note(f"rows of weight 0 are no edges: {zeros:,} of them")
     if not directed:
         reverse = matrix.T.tocsr()
         if (matrix.data != 1).any() and (unequal := (reverse > matrix).multiply(matrix).count_nonzero()):

@@ -1,4 +1,4 @@
-"""Feature tables, matrices, and JSON lists of feature ids."""
+"""Feature tables, matrices and JSON lists, without the columns that would hand the model its test answers."""
 
 import json
 from collections.abc import Collection
@@ -14,10 +14,13 @@ from pprgat.reading import arrays, names
 from pprgat.reading.data import KINDS, Schema
 from pprgat.reading.formats import read_table
 from pprgat.reading.ids import Nodes, Rows, factorize, positions
-from pprgat.reading.leaks import is_identifier
 from pprgat.reading.sources import Source, all_of, listed
-from pprgat.reading.tables import Table
+from pprgat.reading.tables import FEWEST_ROWS, Table
 from pprgat.reading.values import typed
+
+#: A copy may differ in one row, or in this share of the nodes outside the largest class.
+MOST_DIFFERENCES = 0.05
+LEAST_CORRELATION = 0.999
 
 
 @dataclass
@@ -94,14 +97,12 @@ def _from_table(table: Table, nodes: Nodes, schema: Schema | None, answers: list
     if left_out := [column for column in columns if column in answered - kept]:
         source.note(f"columns {listed(left_out)} hold the labels or the split, and are not features")
     advice = "; pass --text-column if it holds categories, or --ignore-column"
-    kinds = {
-        name: "number" if schema else "text" if name in texts else None for name in columns if name not in left_out
-    }
-    steps = [partial(typed, table, name, kind, advice) for name, kind in kinds.items()]
+    wanted = dict.fromkeys(columns, "number") if schema else dict.fromkeys(texts, "text")
+    steps = [partial(typed, table, name, wanted.get(name), advice) for name in columns if name not in left_out]
     ids, *values = all_of([partial(nodes.ids_of, table, id_column), *steps])
     if schema is not None:  # a model of a matrix knows no names, so the order decides
         return Features(source, pl.DataFrame(values).cast(pl.Float32).to_numpy(order="c", writable=True), ids, schema)
-    if idle := [one.name for one in values if one.name not in kept and (not one.count() or is_identifier(one))]:
+    if idle := [one.name for one in values if one.name not in kept and (not one.count() or _is_identifier(one))]:
         source.note(f"columns {listed(idle)} hold ids, row numbers or nothing, and are not features; see --keep-column")
     if len(idle) == len(values):
         raise ValueError(f"{source} has no features beside the ids and the labels: {listed(table.columns)}")
@@ -113,3 +114,49 @@ def _as_trained(table: Table, id_column: str | None, name: str, wanted: str) -> 
     if column is None or column == id_column:
         raise ValueError(f"{table.source} lacks the column {name!r}, which the model was trained on")
     return typed(table, column, wanted, ", as it was in training").alias(name)
+
+
+def _is_identifier(values: pl.Series) -> bool:
+    """Whether a column tells rows apart and no more. In a table that is sorted by class, it would give that away."""
+    if values.dtype == pl.String:  # free text has spaces, or is in a script without them
+        is_distinct = len(values) >= FEWEST_ROWS and values.n_unique() == len(values)
+        return is_distinct and not values.str.contains(r"[\s\p{Han}\p{Thai}]").any()
+    if not values.dtype.is_numeric() or (values != values.floor()).any():
+        return False
+    is_named = not {"id", "idx", "node", "row"}.isdisjoint(names.words(values.name)[-1:])
+    is_numbering = is_named or np.ptp(values.cast(pl.Float64).to_numpy()) == len(values) - 1
+    return names.is_saved_index(values.name) or (is_numbering and values.n_unique() == len(values) >= FEWEST_ROWS)
+
+
+def without_copies(source: Source, frame: pl.DataFrame, labels: np.ndarray, kept: Collection[str]) -> pl.DataFrame:
+    """Leave out each column that repeats the classes or a target under any names or units, in nearly all rows."""
+    table, is_measured = labels.reshape(len(labels), -1), labels.dtype.kind == "f"
+    rows = np.random.default_rng(0).permutation(
+        np.flatnonzero((~np.isnan(table) if is_measured else table >= 0).any(1))
+    )
+    # With several labels, a column may repeat their combination.
+    answers = table[rows].T if is_measured else [pl.from_numpy(table[rows], orient="row").hash_rows().to_numpy()]
+    columns = [column for column in frame if column.name not in kept and not column.dtype.is_nested()]
+    suspects = [(one, known) for one in columns for known in answers if _is_copy(one[rows[:500]], known[:500], 4)]
+    copies = list(dict.fromkeys(one.name for one, known in suspects if _is_copy(one[rows], known)))
+    if len(copies) == frame.width:
+        raise ValueError(f"{source} only repeats the labels, in {listed(copies)}. Leave it out, or pass --keep-column")
+    if copies:
+        source.note(f"columns {listed(copies)} repeat the labels, and are not features; see --keep-column")
+    return pl.DataFrame([column for column in frame if column.name not in copies])
+
+
+def _is_copy(values: pl.Series, answers: np.ndarray, slack: int = 1) -> bool:
+    """With more `slack`, whether a sample leaves it possible."""
+    pairs = pl.DataFrame({"value": values, "answer": answers}, nan_to_null=True).drop_nulls()
+    sizes = pairs["answer"].unique_counts().to_numpy()
+    if (outside := len(pairs) - sizes.max(initial=0)) < FEWEST_ROWS:
+        return slack > 1
+    spared = slack * max(1, int(MOST_DIFFERENCES * outside))
+    if answers.dtype.kind == "f":  # a copy of a target puts the rows in the same order, or in the reverse one
+        ranks = pairs.select(pl.all().rank() - (pl.len() + 1) / 2).to_numpy().T
+        fitting = ranks[:, np.argsort(abs(ranks[0] * np.sign(ranks[0] @ ranks[1]) - ranks[1]))[:-spared]]
+        return fitting.std(axis=1).all() and abs(np.corrcoef(fitting)[0, 1]) > LEAST_CORRELATION
+    counts = pairs.group_by("value", "answer").len().sort("len", "value", "answer", descending=True)
+    matched = counts.filter(pl.col("value").is_first_distinct(), pl.col("answer").is_first_distinct())["len"].sum()
+    return len(pairs) - matched <= spared and (slack > 1 or 2 * len(sizes) <= len(pairs))

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from pprgat.reading import names
 from pprgat.reading.sources import Source, listed
@@ -19,23 +18,24 @@ def numbered(count: int, first: int = 0) -> pl.Series:
 
 def in_order(groups: Sequence[pl.Series]) -> pl.Series:
     """The distinct ids, shortest first. Numbers count up, and no result depends on the order of a file's rows."""
-    ids = pl.concat([group.unique().cast(pl.String).alias("id") for group in groups]).unique()
-    return ids.to_frame().sort(pl.col("id").str.len_bytes(), "id").to_series()
+    ids = pl.concat(groups).unique().cast(pl.String).sort().to_frame("id")
+    return ids.sort(pl.col("id").str.len_bytes(), maintain_order=True).to_series()
 
 
-def positions(wanted: pl.Series, ids: pl.Series) -> NDArray[np.int32]:
+def positions(wanted: pl.Series, ids: pl.Series) -> np.ndarray:
     """Where each wanted id stands among the distinct `ids`, or -1."""
-    places = wanted.replace_strict(ids.cast(wanted.dtype), np.arange(len(ids)), default=-1, return_dtype=pl.Int32)
-    return places.to_numpy()
+    if wanted.equals(ids):
+        return np.arange(len(ids), dtype=np.int32)
+    return wanted.replace_strict(ids.cast(wanted.dtype), np.arange(len(ids)), default=-1).cast(pl.Int32).to_numpy()
 
 
-def factorize(groups: Sequence[pl.Series]) -> tuple[pl.Series, NDArray[np.int32]]:
+def factorize(groups: Sequence[pl.Series]) -> tuple[pl.Series, np.ndarray]:
     """The distinct ids `in_order`, and where each given one stands among them. Integers count as their text."""
-    if len({group.dtype for group in groups}) > 1:
-        groups = [group.cast(pl.String) for group in groups]
-    given = pl.concat([group.alias("id") for group in groups])
-    ids = in_order([given])
-    return ids, positions(given, ids)
+    given = pl.concat([group if len({one.dtype for one in groups}) == 1 else group.cast(pl.String) for group in groups])
+    if given.dtype.is_integer() and given.is_between(0, 4 * len(given)).all():  # a table is far faster than hashing
+        seen = np.bincount(numbers := given.cast(pl.Int64).to_numpy()) > 0
+        return pl.Series("id", np.flatnonzero(seen)).cast(pl.String), (seen.cumsum(dtype=np.int32) - 1)[numbers]
+    return (ids := in_order([given])), positions(given, ids)
 
 
 def loosely(texts: pl.Series) -> pl.Series:
@@ -53,10 +53,10 @@ def look_alikes(ids: pl.Series) -> pl.Series:
 
 def hint(missing: str, ids: pl.Series) -> str:
     alike = ids.filter((loosely(ids) == loosely(pl.Series([missing]))[0]) | ids.str.ends_with(f":{missing}"))
-    return f" (there is {alike[0]!r}, and ids must match exactly)" if len(alike) else ""
+    return f" (there is {alike[0]!r}, which is spelled or encoded otherwise)" if len(alike) else ""
 
 
-def find(wanted: pl.Series, ids: pl.Series, origin: object) -> NDArray[np.int32]:
+def find(wanted: pl.Series, ids: pl.Series, origin: object) -> np.ndarray:
     """The positions of ids that must be among those read from `origin`."""
     if len(missing := wanted.filter((found := positions(wanted, ids)) < 0)):
         raise ValueError(f"{origin} has no node {listed(missing, 3)}{hint(missing[0], ids)}")
@@ -88,11 +88,11 @@ class Nodes:
         usual += [column for column in table.columns if names.plain(column) in names.IDS]
         usual += [column for column in table.index if not names.is_saved_index(column)]
         if given == "none" or len(table.columns) == 1:
-            return usual[0] if usual and given else None
+            return usual[0] if usual else None
         if given is not None:
-            found = table.lookup(given) or (table.index[0] if given == "index" and table.index else None)
-            return found or (
-                usual[0] if usual else table.column(given, "--id-column") if table.named else table.columns[0]
+            found = table.lookup(given) or next(iter(table.index if given == "index" else ()), None)
+            return (
+                found or next(iter(usual if table.named else table.columns), None) or table.column(given, "--id-column")
             )
         # An index without a name may hold the ids, or be mere row numbers.
         order = [*table.index, *table.columns]
@@ -105,17 +105,14 @@ class Nodes:
 
     def _fits(self, table: Table, column: str) -> bool:
         values = table.cells[column]
-        if not (values.dtype.is_integer() or values.dtype in (pl.String, pl.Categorical)):
-            return False
-        known = (positions(values.cast(pl.String), self.ids) >= 0).sum()
-        return values.n_unique() == len(values) and 2 * known > min(len(values), len(self.ids))
+        is_key = values.dtype.is_integer() or values.dtype in (pl.String, pl.Categorical)
+        known = is_key and values.is_unique().all() and values.cast(pl.String).is_in(self.ids.implode()).sum()
+        return 2 * known > min(len(values), len(self.ids))
 
     def ids_of(self, table: Table, column: str | None, distinct: bool = True) -> pl.Series | None:
         if column is None:
             gaps = table.cells[LINE].diff() > 1
             table.refuse(gaps, lambda row: "an empty line above this one would shift the rows, which have no ids")
-            if not table.source.is_array:
-                table.source.note("it has no ids, so its rows are taken in the order of the nodes' numbers")
             return None
         ids = self._qualified(table, column)
         if distinct and ids.n_unique() < len(ids):
@@ -133,7 +130,7 @@ class Nodes:
         if names.stem(column) in self.kinds:
             return f"{names.stem(column)}:" + ids
         first, second = (f"{kind}:" + ids for kind in self.kinds)
-        is_first, is_second = (pl.Series(positions(side, self.ids) >= 0) for side in (first, second))
+        is_first, is_second = (side.is_in(self.ids.implode()) for side in (first, second))
         advice = f"Call the column {self.kinds[0]}_id or {self.kinds[1]}_id, or write the kind before each id"
         table.refuse(is_first == is_second, lambda row: f"is this {first[row]!r} or {second[row]!r}? {advice}")
         return first.zip_with(is_first, second)

@@ -4,23 +4,23 @@ import os
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import polars as pl
 import scipy.sparse as sp
 
-from pprgat.reading import arrays, networks
+from pprgat.reading import arrays, formats
 from pprgat.reading.data import GraphData, Schema
 from pprgat.reading.edges import Edges, read_edges, to_graph
-from pprgat.reading.features import read_features
+from pprgat.reading.features import read_features, without_copies
 from pprgat.reading.ids import Nodes, Rows, find, hint, in_order, loosely, numbered, positions
 from pprgat.reading.labels import read_labels
-from pprgat.reading.leaks import without_copies
 from pprgat.reading.options import Options
 from pprgat.reading.sources import Note, Source, all_of, listed
 from pprgat.reading.splits import NONE, read_split
+from pprgat.reading.values import type_of
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -82,7 +82,7 @@ def read_graph(
     first_id = _number(read, [rows for rows in (read, table, known, parts) if rows])
 
     ids, found = read.ids, dict[str, Any]()
-    if table and len(ids := in_order([ids, table.ids])) == len(read.ids) + len(table.ids):
+    if table and not table.ids.equals(ids) and len(ids := in_order([ids, table.ids])) == len(read.ids) + len(table.ids):
         advice = hint(read.ids[0], table.ids) or "; see --id-column, which is 'none' if row i is node i"
         raise ValueError(f"{table.source} shares no id with {origin}, such as {read.ids[0]!r}{advice}")
     if known:
@@ -90,10 +90,11 @@ def read_graph(
         names, blank = ("targets", np.nan) if known.task == "regression" else ("classes", -1)
         found = {"labels": _placed(known, ids, blank), "task": known.task, names: known.names}
     if table:
-        values = _in_node_order(table, ids)
-        if known and table.schema is None:
-            values = without_copies(table.source, values, found["labels"], table.kept)
-        found |= {"features": values, "schema": schema or table.schema or Schema.of(values)}
+        values, schema = _in_node_order(table, ids), schema or table.schema
+        if schema is None:
+            values = without_copies(table.source, values, found["labels"], table.kept) if known else values
+            schema = Schema("table", values.columns, list(map(type_of, values)))
+        found |= {"features": values, "schema": schema}
     if parts:
         if parts.source is not origin:  # an edge list cannot name a node without edges, but its masks have a row for it
             find(parts.ids, ids, f"{parts.source}: the graph")
@@ -110,19 +111,13 @@ def read_graph(
 
 def _read_rows(sources: dict[str, Source], nodes: Nodes, schema: Schema | None, mapped: bool) -> list[Any]:
     """The labels, the features and the split, or one error for the problems of all three."""
-    answers: list[str] = []
-
-    def read(role: str) -> Rows | None:
-        if role not in sources or role == "split":
-            return read_split(sources[role], nodes) if role in sources else None
-        if role == "features":
-            return read_features(sources[role], nodes, schema, answers, mapped)
-        labels = read_labels(sources[role], nodes)
-        shared = "features" in sources and sources[role].is_same(sources["features"])
-        answers.extend(column for column in labels.columns if shared or not column.isdecimal())
-        return labels
-
-    return all_of(partial(read, role) for role in ("labels", "features", "split"))
+    labels, features, split = map(sources.get, ("labels", "features", "split"))
+    one, other = (source and source.value for source in (labels, features))
+    shared = one.samefile(other) if isinstance(one, Path) and isinstance(other, Path) else one is other
+    answers: list[str] = []  # filled by the first step, for the second
+    steps: list[Any] = [lambda: labels and read_labels(labels, nodes, shared, answers)]
+    steps += [lambda: features and read_features(features, nodes, schema, answers, mapped)]
+    return all_of([*steps, lambda: split and read_split(split, nodes)])
 
 
 def _number(edges: Edges, inputs: list[Rows]) -> int | None:
@@ -137,7 +132,7 @@ def _number(edges: Edges, inputs: list[Rows]) -> int | None:
         if rows is not edges and not edges.ids.str.contains(r"^\d+$").any():
             advice = "For other ids, give a table with an id column, or an .npz file with an array 'ids'"
             source.fail(f"its rows are numbered, and the nodes are not, such as {edges.ids[0]!r}. {advice}")
-        if not origin.format and networks.is_network(origin) and list(map(str, origin.value)) != edges.ids.to_list():
+        if not origin.format and formats.is_network(origin) and list(map(str, origin.value)) != edges.ids.to_list():
             source.fail("do its rows follow the nodes' numbers, or their order in the graph? Pass a frame with ids")
         told = [start for start, telling in enumerate(("0", str(count))) if any(telling in ids for ids in named)]
         usual = [0] * (origin.is_array and origin.format != ".mtx") + [1] * (not named)
@@ -150,9 +145,7 @@ def _number(edges: Edges, inputs: list[Rows]) -> int | None:
 
 
 def _placed(rows: Rows, ids: pl.Series, blank: float) -> np.ndarray:
-    """A row for each of the `ids`."""
-    blanks = np.full((1, *rows.values.shape[1:]), blank, rows.values.dtype)
-    return np.concatenate([rows.values, blanks])[positions(ids, rows.ids)]
+    return np.concatenate([rows.values, np.full_like(rows.values[:1], blank)])[positions(ids, rows.ids)]
 
 
 def _with_labelled(labels: Rows, ids: pl.Series, may_add: bool) -> pl.Series:
@@ -174,8 +167,7 @@ def _in_node_order(features: Rows, ids: pl.Series) -> Any:
     if len(missing := ids.filter((rows := positions(ids, features.ids)) < 0)):
         problem = f"{source} has no row for node {listed(missing, 1)}"
         if (misspelled := hint(missing[0], features.ids)) or not source.options.fill_missing:
-            advice = ". Pass --fill-missing to go on without them; see also --id-column and --first-id"
-            raise ValueError(problem + (misspelled or advice))
+            raise ValueError(problem + (misspelled or ". Pass --fill-missing, or see --id-column and --first-id"))
         source.listener(f"{problem}; their features count as missing")
     if isinstance(values, pl.DataFrame):
         return values[pl.Series(rows).replace(-1, None)]

@@ -2,33 +2,24 @@
 
 import re
 from collections.abc import Iterable
+from itertools import product
 
 IDS = {"id", "node", "nodeid", "nodes", "vertex", "vertexid"}
-#: What people call a table's row numbers.
-ROW_NUMBERS = {"idx", "row", "rowid", "rownumber", "x", "no"}
 WEIGHTS = {"weight", "weights", "edgeweight", "w", "score", "count", "value"}
 #: Columns of an edge list that hold no nodes.
 NO_ENDS = WEIGHTS | {"time", "timestamp", "date", "datetime", "year", "ts", "edgeid", "rating"}
 LABELS = {"label", "labels", "class", "classes", "target"}
 SPLITS = {"split", "set"}
-#: The words for an edge's source, and those that go with them for its target.
-ENDS = [
-    ({"source", "src", "from", "origin"}, {"target", "dst", "to", "dest", "destination", "tgt"}),
-    ({"start"}, {"end"}),
-    ({"head"}, {"tail"}),
-    ({"subject"}, {"object"}),
-    ({"follower"}, {"followee", "followed"}),
-    ({"citing"}, {"cited"}),
-    ({"sender"}, {"receiver", "recipient"}),
-    ({"1"}, {"2"}),
-    ({"a"}, {"b"}),
-    ({"u"}, {"v"}),
-]
-#: An edge between one of each links two kinds of node.
+SOURCES, TARGETS = {"source", "src", "from", "origin"}, {"target", "dst", "to", "dest", "destination", "tgt"}
+#: A word for an edge's source, and the one that goes with it for the target.
+ENDS = {*product(SOURCES, TARGETS), ("start", "end"), ("head", "tail"), ("subject", "object"), ("citing", "cited")}
+ENDS |= {*product(["follower"], ["followee", "followed"]), *product(["sender"], ["receiver", "recipient"])}
+ENDS |= {("1", "2"), ("a", "b"), ("u", "v")}
 PEOPLE = {"user", "customer", "author", "actor", "person", "member", "student", "patient", "reviewer", "client"}
 THINGS = {"item", "movie", "film", "product", "book", "paper", "article", "song", "track", "artist", "business"}
 THINGS |= {"place", "venue", "tag", "group", "course", "game", "video", "page", "post", "recipe", "merchant"}
-HEADINGS = IDS | LABELS | SPLITS | ENDS[0][0] | ENDS[0][1] | {"weight", "id1", "id2", "node1", "node2"}
+TWO_KINDS = set(product(PEOPLE, THINGS))
+HEADINGS = IDS | LABELS | SPLITS | SOURCES | TARGETS | {"weight", "id1", "id2", "node1", "node2"}
 
 
 def plain(name: str) -> str:
@@ -47,7 +38,7 @@ def stem(name: str) -> str:
 
 
 def is_saved_index(name: str) -> bool:
-    """What pandas, polars and R call an index without a name. `headers` calls an empty first heading "column 1"."""
+    """What pandas, polars and R call an index without a name. `text` calls an empty first heading "column 1"."""
     return re.fullmatch(r"column 1|Unnamed: 0[.\d]*|index|level_0|__index_level_\d__|\.\.\.1|", name) is not None
 
 

@@ -25,11 +25,6 @@ OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".
 MOST_PROBLEMS = 20
 
 
-def format_of(path: Path) -> str:
-    """The suffix that tells the format, in lower case and without that of the compression."""
-    return (path.with_suffix("") if path.suffix.lower() in OPENERS else path).suffix.lower()
-
-
 def listed(values: Collection[Any], most: int = 8) -> str:
     shown = ", ".join(map(repr, islice(values, most)))
     return shown + (f" and {len(values) - most:,} more" if len(values) > most else "")
@@ -52,7 +47,6 @@ def all_of(steps: Iterable[Callable[[], Any]]) -> list[Any]:
 class Source:
     #: A `Path`, or the user's object.
     value: Any
-    #: What messages call it.
     name: str
     options: Options
     listener: Note
@@ -67,15 +61,14 @@ class Source:
 
     @property
     def format(self) -> str | None:
-        """A file's suffix, or None for an object."""
-        return format_of(self.value) if isinstance(self.value, Path) else None
+        """A file's suffix, in lower case and without that of the compression. None for an object."""
+        if not isinstance(path := self.value, Path):
+            return None
+        return (path.with_suffix("") if path.suffix.lower() in OPENERS else path).suffix.lower()
 
     @property
     def is_array(self) -> bool:
         return self.format in (".mtx", ".npy", ".npz") or isinstance(self.value, np.ndarray) or sp.issparse(self.value)
-
-    def is_same(self, other: "Source") -> bool:
-        return self.value.samefile(other.value) if self.format and other.format else self.value is other.value
 
     def note(self, message: str) -> None:
         self.listener(f"{self}: {message}")
@@ -84,14 +77,12 @@ class Source:
         raise ValueError(f"{self}{'' if line is None else f', line {line}'}: {problem}") from None
 
     @contextmanager
-    def parsing(self, *errors: type[BaseException]) -> Iterator[None]:
+    def parsing(self, *errors: type[BaseException], what: str = "") -> Iterator[None]:
         """Name the file in what a library raises about it."""
         try:
             yield
-        except MemoryError:
-            raise
         except errors as error:
-            raise ValueError(f"{self} cannot be read{f' as {self.format}' if self.format else ''}: {error}") from error
+            raise ValueError(f"{self}{what} cannot be read: {error}") from error
 
     def read_bytes(self, most: int = -1) -> bytes:
         checks.fits_memory(4 * self.value.stat().st_size, f"Reading {self}")
@@ -105,10 +96,9 @@ class Source:
         is_utf8 = not self.options.encoding or (b"\0" not in data and data.decode(errors="ignore").encode() == data)
         encoding = "UTF-8" if is_utf8 else str(self.options.encoding)
         try:
-            with self.parsing(LookupError):
-                text = data.decode(encoding).removeprefix("\ufeff")
-        except UnicodeDecodeError as error:
-            self.fail(f"not {encoding} text. {advice}", data.count(b"\n", 0, error.start) + 1)
+            text = data.decode(encoding).removeprefix("\ufeff")
+        except (UnicodeDecodeError, LookupError) as error:
+            self.fail(f"not {encoding} text. {advice}", data.count(b"\n", 0, getattr(error, "start", 0)) + 1)
         if "\0" in text:
             self.fail(f"a NUL character, so not {encoding} text. {advice}", text.count("\n", 0, text.index("\0")) + 1)
-        return text.replace("\r\n", "\n").replace("\r", "\n")
+        return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text

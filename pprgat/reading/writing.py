@@ -15,7 +15,7 @@ import scipy.sparse as sp
 
 from pprcore._helpers.files import atomic_path
 from pprcore._helpers.sparse import row_of_entries
-from pprgat.reading.sources import Note, format_of
+from pprgat.reading.sources import Note
 
 TABLES = ".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".xlsx"
 SHEET_ROWS, SHEET_COLUMNS, CELL_CHARACTERS = 2**20 - 1, 2**14, 2**15 - 1
@@ -55,16 +55,16 @@ def needs_quotes(texts: pl.Series) -> bool:
 
 def write_table(table: pl.DataFrame, path: Path, quoted: bool, note: Note = warnings.warn) -> None:
     """In the format that the name ends in. `quoted` says that some text `needs_quotes`."""
-    if format_of(path) == ".xlsx":
+    if path.suffix.lower() == ".xlsx":
         _write_sheet(table, path)
         return
     with _naming(path), atomic_path(path) as draft:
-        if format_of(path) == ".parquet":
+        if path.suffix.lower() == ".parquet":
             table.write_parquet(draft)
             return
         table = table.rename(lambda name: " " * bool(re.match(FORMULA, name)) + name)
         table = _without_formulas(table, path, note) if quoted else table
-        separator = "\t" if format_of(path) == ".tsv" else ","
+        separator = "\t" if path.name.lower().endswith((".tsv", ".tsv.gz")) else ","
         with gzip.open(draft, "wb", 3) if path.suffix.lower() == ".gz" else draft.open("wb") as file:
             file.write(table.clear().write_csv(separator=separator).encode())
             file.flush()
@@ -115,7 +115,7 @@ def write_ppr(
     `sources` are places among the `queries`, if there are any, and else among the `ids`.
     """
     starts = (ids if queries is None else queries).gather(sources)
-    if format_of(path) == ".npz":
+    if path.suffix.lower() == ".npz":
         names = ids.to_numpy().astype(str)
         matrix = {"data": ppr.data, "indices": ppr.indices, "indptr": ppr.indptr, "shape": ppr.shape}
         with _naming(path), atomic_path(path) as draft, draft.open("wb") as file:

@@ -1,5 +1,7 @@
 import json
 import lzma
+import os
+import threading
 from functools import partial
 
 import networkx as nx
@@ -10,7 +12,7 @@ import scipy.io
 import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
-from small_files import edges_of, labels_of
+from small_files import edges_of, labels_of, lines
 
 PAIRS = {("7", "8"), ("8", "9"), ("7", "5")}
 ENDS = [
@@ -181,3 +183,22 @@ def test_masks_beside_the_edges_are_the_split(read, file, transposed):
     assert (read(path).split.tolist(), read(path, split_index=1).split.tolist()) == ([0, -1, 2, -1], [-1, 0, 2, -1])
     with pytest.raises(ValueError, match="--split-index must be below 2"):
         read(path, split_index=2)
+
+
+def test_a_pipe_is_read_whole(read, tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    threading.Thread(target=pipe.write_text, args=[lines((node, node + 1) for node in range(1, 5000))]).start()
+    assert len(read(pipe).ids) == 5000
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("1,2.0\n2,3.0\n", "'2', '2.0' look alike"),
+        (lines((node, node + 1) for node in range(1, 12)) + "NA,3\n", "line 12: no id"),
+        ("id_1,id_2\n-,-\n" + lines((node, node + 1) for node in range(1, 12)), "line 2: no id"),
+    ],
+)
+def test_the_gaps_that_pandas_and_r_leave_among_numbered_ids_are_no_nodes(read, text, message):
+    with pytest.raises(ValueError, match=message):
+        read(text)

@@ -33,7 +33,7 @@ def test_features_and_labels_in_one_published_layout(read, top, row):
         ("index", [*range(20), *range(20)]),
         ("Unnamed: 0.1", range(0, 80, 2)),
         ("...1", range(1, 41)),
-        ("X", range(1, 120, 3)),
+        ("row", range(1, 120, 3)),
         ("position", range(100, 140)),
         ("customer_id", range(0, 4000, 100)),
         ("email", [f"{node}@mail" for node in NODES]),
@@ -95,3 +95,9 @@ def test_one_error_lists_the_problems_of_all_columns_and_files(read):
         read("1,2\n4,5\n", features, "id,label\n1,Dog\n2,dog\n4,cat\n4,bird\n", split="id,split\n1,trian\n")
     for problem in ("'two' in column 'a'", "likewise at 5", "'x' in column 'b'", "spelling", "second label", "'trian'"):
         assert problem in str(error.value)
+
+
+def test_a_point_among_decimal_commas_may_mark_thousands(read):
+    with pytest.raises(ValueError, match=r"line 3: .*'b' may mark decimals or thousands"):
+        read("1 2\n", "id;a;b\n1;0,5;750\n2;1;1.080\n")
+    assert read("1 2\n", "id;a;b\n1;0.5;750\n2;1;1.080\n").features["b"].to_list() == [750, 1.08]

@@ -53,6 +53,11 @@ def test_line_i_is_the_class_of_node_i(read, first, text):
     assert labels_of(read(edges, None, text)) == {str(node): name for node, name in enumerate("0110", first)}
 
 
+def test_a_column_of_ids_is_no_column_of_labels(read):
+    with pytest.raises(ValueError, match="no labels beside the ids"):
+        read("1 2\n", None, "id\n1\n2\n")
+
+
 def test_a_gap_in_labels_without_ids_is_refused(read):
     with pytest.raises(ValueError, match="line 3: an empty line"):
         read("1 2\n2 3\n", None, "0\n\n1\n")

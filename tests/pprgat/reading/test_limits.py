@@ -27,7 +27,7 @@ except MemoryError as error:
     "inputs",
     [
         ["1,2\n" * 100_000],
-        ["1,2\n" * 1000 + "," * 1000],
+        ["," * 1000 + "\n1,2" * 1000],
         [sp.coo_array((10**5, 10**5))],
         [RING, None, sp.coo_array((1000, 1000))],
         [RING, None, "id,label\n" + "".join(f"n{node},all|c{node}\n" for node in range(1000))],

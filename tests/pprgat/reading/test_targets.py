@@ -94,3 +94,18 @@ def test_copies_of_a_target_in_any_units_are_no_features(read, seed):
     data = read(RING, features, table(y=y, other=other), task="regression", keep_column="log")
     assert data.features.columns == ["honest", "log"]
     assert "'inverse', 'nearly', 'cents' repeat the labels" in read.notes[0]
+
+
+def test_a_column_of_remarks_never_takes_the_place_of_a_target(read):
+    text = table(price=[0.5 + node for node in range(8)], remark=["checked"] * 8)
+    with pytest.raises(ValueError, match="--label-column"):
+        read(RING, None, text)
+    both = pl.read_csv(text.encode())
+    assert read("n0,n1\nn1,n2\n", both, both).classes == ["checked"]
+    with pytest.raises(ValueError, match="--label-column"):
+        read("n0,n1\nn1,n2\n", both, both, task="regression")
+
+
+def test_prices_with_a_sign_are_no_classes(read):
+    with pytest.raises(ValueError, match=r"line 2: '\$1.50' .* is not a number"):
+        read(RING, None, table(price=["$1.50", "$2.25"]))
