@@ -4,11 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from pprgat.estimators.base import NodeEstimator
     from pprgat.estimators.classifier import NodeClassifier
+    from pprgat.estimators.regressor import NodeRegressor
     from pprgat.reading import read_graph
 
-__all__ = ["NodeClassifier", "read_graph"]
-_MODULES = {"NodeClassifier": "pprgat.estimators.classifier", "read_graph": "pprgat.reading"}
+__all__ = ["NodeClassifier", "NodeEstimator", "NodeRegressor", "read_graph"]
+_MODULES = {
+    "NodeClassifier": "pprgat.estimators.classifier",
+    "read_graph": "pprgat.reading",
+    "NodeEstimator": "pprgat.estimators.base",
+    "NodeRegressor": "pprgat.estimators.regressor",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -176,7 +176,13 @@ class Encoder:
         for change, owners in drift.changes(sample, self.profile, _owners(self.columns, sample.shape[1]), self.columns):
             if len(owners):
                 note(f"these feature columns {change}: {listed([names[owner] for owner in owners])}")
-        return Encoded(self, parts, sample)
+        zero = self.curves.at_zero()
+        filled = np.count_nonzero(zero[sample.indices] == 0) + sample.shape[0] * np.count_nonzero(zero)
+        return Encoded(self, parts, sparse=bool(filled < SPARSE_BELOW * sample.shape[0] * self.width))
+
+    def encode_all(self, rows: Features, sparse: bool) -> Any:
+        """A few rows at once, without a look at how they differ from those of training."""
+        return Encoded(self, self._parts(as_columns(rows)), sparse).take(np.arange(rows.shape[0]))
 
     def _parts(self, features: Features) -> list[Part]:
         width, columns = self.profile.shape[1], self.columns
@@ -237,11 +243,9 @@ class Encoder:
 class Encoded(RowSource):
     """Features that are encoded as their rows are read, so that they are never copied whole."""
 
-    def __init__(self, encoder: Encoder, parts: list[Part], sample: sp.csr_array) -> None:
+    def __init__(self, encoder: Encoder, parts: list[Part], sparse: bool) -> None:
         self.encoder, self.parts, self.shape = encoder, parts, (parts[0].values.shape[0], encoder.width)
-        self.zero = encoder.curves.at_zero()
-        filled = np.count_nonzero(self.zero[sample.indices] == 0) + sample.shape[0] * np.count_nonzero(self.zero)
-        self.sparse = bool(filled < SPARSE_BELOW * sample.shape[0] * encoder.width)
+        self.zero, self.sparse = encoder.curves.at_zero(), sparse
 
     def take(self, nodes: NDArray[np.integer]) -> Any:
         """The rows of checked `nodes`: a ``csr_array`` if `sparse`, else an array."""

@@ -1,259 +1,210 @@
-"""`NodeClassifier`: from a graph, features and some labels to predictions."""
+"""`NodeClassifier`: from a graph, features and some labels to every node's class."""
 
-import os
-from dataclasses import dataclass, fields
-from pathlib import Path
-from typing import Any, Self
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
 
-from backends.common.metrics import Outcome, accuracy, micro_f1
-from backends.common.tasks import OneLabel, SeveralLabels, Task
-from backends.torch.devices import choose_device
-from backends.torch.distributed import Team
-from pprcore._helpers import checks
-from pprcore._helpers.progress import progress_bar
+from backends.common.metrics import Outcome
+from backends.common.tasks import Floats, Nodes, OneLabel, SeveralLabels, Task
 from pprgat.columns import labels as labelling
-from pprgat.estimators import edges, fitting, formats, inputs, saved
-from pprgat.estimators.decisions import ClassWeight, lifts_for
-from pprgat.estimators.inputs import Nodes
-from pprgat.training.problem import Scene
+from pprgat.estimators import saved, supervision
+from pprgat.estimators.base import MANY_NODES, NodeEstimator
+from pprgat.estimators.decisions import ClassWeight, check_class_weight, lifts_for
+from pprgat.estimators.fitting import Result
+from pprgat.estimators.index import Wanted
+from pprgat.estimators.inputs import FeatureInput, Given, GraphInput, Ids, spread_out
+from pprgat.reading import GraphData
 from pprgat.training.structure import Store
 
-#: From here on, predicting takes long enough for a progress bar.
-MANY_NODES = 100_000
-#: Parameters that are facts of a run, and are not saved with the model.
-OF_THE_RUN = "device", "progress", "distributed", "allow_unweighted"
 
+@dataclass(eq=False, repr=False, kw_only=True)
+class NodeClassifier(NodeEstimator):
+    """Classify a graph's nodes, in scikit-learn's manner.
 
-@dataclass(eq=False)
-class NodeClassifier:
-    """Classify a graph's nodes with PPR attention, in scikit-learn's manner.
-
-    A graph is anything that :class:`pprcore.Graph` takes; ``A[i, j]`` is an edge i → j, so an
-    undirected graph lists both directions. Features are a dense or sparse (nodes, features)
-    matrix, or None. `ids` name the nodes; by default they are positions, or a NetworkX graph's nodes.
-    `ppr` is the folder of ``approx_ppr_topk(graph, out=folder)``; without it, the rows that are needed are computed.
+    :class:`pprgat.NodeEstimator` describes the inputs, and the other parameters and attributes.
 
     Parameters
     ----------
-    alpha, eps, k
-        See :func:`pprcore.approx_ppr_topk`.
-    epochs, lr
-        The most epochs, and the learning rate. Training stops early on the validation nodes.
     class_weight
-        ``"auto"`` lifts classes that are over three times rarer than the largest; or ``"balanced"``, or None.
-    validation_fraction
-        The share of each class's labels that is held out, unless `fit` is given validation nodes.
-    fill_missing
-        Take a feature that is NaN as its mean in training. Otherwise it is an error.
-    settings
-        Any other field of :class:`pprgat.training.recipe.Recipe`, such as ``{"hidden": 128}``.
-    device
-        ``"auto"`` is the GPU where there is one.
-    batch_size
-        Labelled nodes per step and process. By default all, unless such a step would not fit in memory.
-    distributed
-        Under torchrun, train with all its processes. Each must call `fit` with the same data; only the first saves.
-    allow_unweighted
-        Predict on a graph without weights, although the training graph had them. Otherwise that is an error.
+        How rare classes are favoured when a label is chosen; the probabilities stay as they are. "auto" lifts classes
+        that are over three times rarer than the largest, "balanced" evens all out, and None does neither. A dict gives
+        the factor of some classes.
 
     Attributes
     ----------
-    classes_, multi_label_, n_features_in_, recipe_, model_
-        What was learned, and how. `model_` is the torch module.
-    history_
-        Each check of the validation nodes: ``epoch``, ``train_loss``, ``val_loss`` and ``val_score``.
-    metadata_
-        A dict for anything else that JSON can hold, saved with the model.
+    classes_
+        The classes, as they were given. Those of `read_graph` are text.
+    multi_label_
+        Whether a node may have several.
+
+    Examples
+    --------
+    >>> import networkx as nx
+    >>> graph = nx.karate_club_graph()
+    >>> model = NodeClassifier(epochs=50).fit(graph, None, {0: "coach", 1: "coach", 32: "officer", 33: "officer"})
+    >>> model.predict(graph, nodes=[3, 29]).tolist()
+    ['coach', 'officer']
+    >>> model.predict_table(graph).columns
+    ['id', 'label', 'confidence', 'p_officer']
     """
 
-    alpha: float | None = None
-    eps: float | str = "auto"
-    k: int | None = None
-    epochs: int | None = None
-    lr: float | None = None
     class_weight: ClassWeight = "auto"
-    validation_fraction: float = 0.15
-    fill_missing: bool = False
-    settings: dict[str, Any] | None = None
-    random_state: int = 0
-    device: str = "auto"
-    progress: bool = False
-    batch_size: int | None = None
-    distributed: bool = False
-    allow_unweighted: bool = False
-    effort: str = "standard"
-    metric: str | None = None
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+    _estimator_type: ClassVar[str] = "classifier"
+    _format: ClassVar[saved.Format] = "pprgat.NodeClassifier"
 
-    def set_params(self, **parameters: Any) -> Self:
-        for name, value in parameters.items():
-            setattr(self, checks.choice("a parameter", name, self.get_params()), value)
-        return self
+    def predict_proba(
+        self,
+        graph: GraphInput,
+        features: FeatureInput = None,
+        *,
+        nodes: Wanted | None = None,
+        ids: Ids = None,
+        ppr: Store = None,
+    ) -> np.ndarray:
+        """(nodes, classes), in the order of `classes_`."""
+        return self._probabilities(self._outputs(*self._prepare(graph, features, nodes, ids, ppr)[1:]))
 
-    def fit(
-        self, graph: Any, features: Any, labels: Any, *, validation: Any = None, ids: Any = None, ppr: Store = None
-    ) -> Self:
-        """Learn from the labelled nodes.
-
-        `labels` has one entry per node, or is a dict by id. An entry is a class, or for several
-        labels a set of classes or a row of 0 and 1; -1, None, NaN and "" mean unlabelled.
-        `validation` gives the labelled nodes that decide when to stop, as ids or a mask.
-        """
-        count = None if isinstance(labels, dict) else labels.shape[0] if hasattr(labels, "shape") else len(labels)
-        nodes = inputs.checked(graph, features, ids, self.fill_missing, count)
-        codes, classes = nodes.encoded(labels)
-        if len(codes) != nodes.graph.num_nodes:
-            raise ValueError(f"labels has {len(codes):,} rows for {nodes.graph.num_nodes:,} nodes; -1 means unlabelled")
-        labelling.check_learnable(codes, classes)
-        task, held_out = Task.of(codes, len(classes), self.metric), nodes.validation(codes, validation)
-        own = {name: getattr(self, name) for name in ("alpha", "eps", "k", "epochs", "lr", "batch_size")}
-        request = fitting.Request(
-            self.effort,
-            {name: value for name, value in own.items() if value is not None} | (self.settings or {}),
-            self.validation_fraction,
-            checks.integer("random_state", self.random_state, 0),
-            self.device,
-            self.distributed,
-            self.progress,
-        )
-        result = fitting.fit(nodes.graph, nodes.features, _as_text(nodes), task, request, held_out, ppr)
-        class_weight = None if self.class_weight == "auto" and self.metric == "accuracy" else self.class_weight
-        self._lifts = lifts_for(class_weight, task, classes, task.probabilities(result.selection.logits))
-        self._fitted, self._rank = result.fitted, Team.on(self.device, self.distributed).rank
-        self.history_: list[dict[str, float]] = [check._asdict() for check in result.selection.history]
-        self.trials_ = result.selection.trials
-        self.classes_, self.multi_label_ = classes, codes.ndim > 1
-        self.n_features_in_ = None if nodes.features is None else nodes.features.shape[1]
-        # The command line must not make a directed graph undirected.
-        self.metadata_: dict[str, Any] = {"options": {"directed": edges.is_directed(nodes.graph)}}
-        uses_weights = self.recipe_.architecture in ("pprgat", "pprgo", "mixed") or nodes.features is None
-        self.metadata_["weighted"] = edges.relies_on_weights(nodes.graph) and uses_weights
-        return self
-
-    @property
-    def model_(self) -> Any:
-        return self._fitted.ensemble.members[0].networks[0]
-
-    @property
-    def recipe_(self) -> Any:
-        return self._fitted.ensemble.members[0].recipe
-
-    def predict_proba(self, graph: Any, features: Any = None, *, ids: Any = None, ppr: Store = None) -> np.ndarray:
-        """(nodes, classes), in the order of `classes_`. The graph may be a different one."""
-        return self._probabilities(self._prepare(graph, features, ids, ppr)[1])
-
-    def predict(self, graph: Any, features: Any = None, *, ids: Any = None, ppr: Store = None) -> np.ndarray:
+    def predict(
+        self,
+        graph: GraphInput,
+        features: FeatureInput = None,
+        *,
+        nodes: Wanted | None = None,
+        ids: Ids = None,
+        ppr: Store = None,
+    ) -> np.ndarray:
         """Each node's class or, with several labels, its row of 0 and 1."""
-        chosen = self._kind.decide(self.predict_proba(graph, features, ids=ids, ppr=ppr), self._lifts)
-        return chosen.astype(int) if self.multi_label_ else self.classes_[chosen.argmax(axis=1)]
+        chosen = self._choose(self.predict_proba(graph, features, nodes=nodes, ids=ids, ppr=ppr))[0]
+        return chosen.astype(int) if self.multi_label_ else self.classes_[chosen]
 
-    def embed(self, graph: Any, features: Any = None, *, ids: Any = None, ppr: Store = None) -> np.ndarray:
-        """(nodes, hidden): what the last layer receives."""
-        scene = self._prepare(graph, features, ids, ppr)[1]
-        return self._fitted.ensemble.members[0].outputs(scene, None, embed=True)
+    def predict_table(
+        self,
+        graph: GraphInput,
+        features: FeatureInput = None,
+        *,
+        nodes: Wanted | None = None,
+        probabilities: bool = False,
+        ids: Ids = None,
+        ppr: Store = None,
+    ) -> pl.DataFrame:
+        """The predictions with their ids.
 
-    def score(self, graph: Any, features: Any, labels: Any, *, ids: Any = None, ppr: Store = None) -> float:
-        """Accuracy or, with several labels, micro-F1, over the nodes that `labels` labels."""
-        nodes, scene = self._prepare(graph, features, ids, ppr)
-        codes, classes = nodes.encoded(labels)
-        known, count = labelling.labelled(codes), nodes.graph.num_nodes
-        if len(codes) != count or not len(known) or (codes.ndim > 1) != self.multi_label_:
-            raise ValueError(f"labels must have {count:,} rows of the kind that fit was given, some labelled")
-        names = self.classes_.tolist()
-        given = names if self.multi_label_ and np.array_equal(classes, np.arange(len(names))) else classes.tolist()
-        names += [name for name in given if name not in names]  # classes that the model has never seen count as missed
-        predicted, actual = np.zeros((2, len(known), len(names)), bool)
-        predicted[:, : len(self.classes_)] = self._kind.decide(self._probabilities(scene, known), self._lifts)
-        actual[:, list(map(names.index, given))] = Task.of(codes, len(given)).actual(known)
-        return (micro_f1 if self.multi_label_ else accuracy)(Outcome(predicted.astype(float), predicted, actual))
+        Parameters
+        ----------
+        probabilities
+            Add a column ``p_CLASS`` for each class. Of two classes, the rarer one always has it, to rank nodes by.
+
+        Returns
+        -------
+        A polars frame of ``id``, ``label`` and ``confidence``. Several labels are joined by ``|``.
+        """
+        data, scene, wanted = self._prepare(graph, features, nodes, ids, ppr)
+        chances = self._probabilities(self._outputs(scene, wanted))
+        chosen, confidence = self._choose(chances)
+        if self.multi_label_:
+            names = self.classes_.astype(str)
+            labels = pl.Series(["|".join(names[row]) for row in chosen], dtype=pl.String)
+        else:
+            labels = pl.Series(self._names).gather(chosen)
+        shown = range(len(self.classes_)) if probabilities else self._rarer
+        table = {"id": self._ids_of(data, wanted), "label": labels, "confidence": confidence}
+        return pl.DataFrame(table | {f"p_{self.classes_[at]}": chances[:, at] for at in shown})
 
     def decide(self, probabilities: np.ndarray) -> tuple[list[Any], np.ndarray]:
         """Each row's class and its probability; with several labels, a list of them and the least sure decision's."""
-        chosen = self._kind.decide(probabilities, self._lifts)
-        if not self.multi_label_:
-            return self.classes_[chosen.argmax(axis=1)].tolist(), probabilities[chosen]
-        sureness = np.where(chosen, probabilities, 1 - probabilities)
-        return [self.classes_[row].tolist() for row in chosen], sureness.min(axis=1)
+        chosen, confidence = self._choose(probabilities)
+        if self.multi_label_:
+            return [self.classes_[row].tolist() for row in chosen], confidence
+        return self.classes_[chosen].tolist(), confidence
 
-    def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write JSON and safetensors. An earlier model in the folder stays whole until this one is."""
-        self._check_fitted()
-        if self.distributed and self._rank:
-            return
-        document, arrays = formats.state_of(self._fitted)
-        parameters = {name: value for name, value in self.get_params().items() if name not in OF_THE_RUN}
-        manifest = saved.Manifest(
-            classes=self.classes_.tolist(),
-            multi_label=self.multi_label_,
-            features=self.n_features_in_,
-            parameters=parameters,
-            fitted=document,
-            history=self.history_,
-            metadata=self.metadata_,
-        )
-        saved.write(Path(folder), manifest, arrays | {"lifts": self._lifts})
+    def _choose(self, probabilities: Floats) -> tuple[np.ndarray, Floats]:
+        """Indices of classes or, with several labels, marks; and the confidence."""
+        chosen, confidence = [], []
+        for chunk in np.array_split(probabilities, len(probabilities) // MANY_NODES + 1):
+            marks = self._kind.decide(chunk, self._lifts)
+            chosen.append(marks if self.multi_label_ else marks.argmax(axis=1))
+            confidence.append(np.where(marks, chunk, 1 - chunk).min(axis=1) if self.multi_label_ else chunk[marks])
+        return np.concatenate(chosen), np.concatenate(confidence)
 
-    @classmethod
-    def load(cls, folder: str | os.PathLike[str], device: str = "auto") -> Self:
-        manifest, arrays = saved.read(Path(folder))
-
-        try:
-            self = cls(**manifest.parameters, device=device)
-            self.classes_, self._lifts = np.array(manifest.classes), arrays.get("lifts", np.ones(len(manifest.classes)))
-            if isinstance(manifest, saved.Manifest):
-                self._fitted = formats.from_format_2(manifest.fitted, arrays, len(self.classes_))
-            else:
-                self._fitted = formats.from_format_1(manifest.model_dump(), arrays)
-        except (TypeError, ValueError, KeyError) as error:
-            raise ValueError(f"{Path(folder, saved.MANIFEST)} is damaged: {error}") from None
-        self.multi_label_, self.n_features_in_ = manifest.multi_label, manifest.features
-        self.history_, self.metadata_, self._rank = manifest.history, manifest.metadata, 0
-        self._device()
-        return self
+    def _probabilities(self, logits: Floats) -> Floats:
+        """In place, since one copy may take gigabytes."""
+        for chunk in np.array_split(logits, len(logits) // MANY_NODES + 1):
+            chunk[:] = self._kind.probabilities(chunk)
+        return logits
 
     @property
     def _kind(self) -> type[Task]:
         return SeveralLabels if self.multi_label_ else OneLabel
 
-    def _prepare(self, graph: Any, features: Any, ids: Any, ppr: Store) -> tuple[Nodes, Scene]:
-        self._check_fitted()
-        self._device()
-        nodes = inputs.checked(graph, features, ids, self.fill_missing)
-        unweighted = nodes.graph.weights is None and nodes.graph.num_edges > 0
-        if unweighted and self.metadata_.get("weighted") and not self.allow_unweighted:
+    @property
+    def _names(self) -> list[Any]:
+        return self.classes_.tolist()
+
+    @property
+    def _usual_metric(self) -> str:
+        return "micro_f1" if self.multi_label_ else "accuracy"
+
+    def _labelled(self, given: Given, labels: Any, known: Collection[Any] = ()) -> GraphData:
+        if labels is None:
+            if given.data.task == "regression":
+                raise ValueError(
+                    "the labels were read as numbers: use NodeRegressor, or Options(task='classification')"
+                )
+            return given.data
+        nodes, rows = given.placed("labels", labels)
+        codes, classes = labelling.encode(rows, self.unlabelled)
+        if self.unlabelled is None:
+            labelling.check_placeholders([name for name in classes.tolist() if name not in known])
+        codes = spread_out(codes, nodes, len(given.data.ids), -1)
+        return replace(given.data, labels=codes, classes=classes.tolist(), task="classification", targets=None)
+
+    def _task(self, data: GraphData, validation: Nodes | None) -> Task:
+        codes, classes = supervision.labels_of(data), np.array(data.classes)
+        if codes.ndim == 1:  # a class that only test nodes have is none of the model's
+            present = np.bincount(codes[codes >= 0], minlength=len(classes)) > 0
+            codes, classes = np.r_[present.cumsum() - 1, -1][codes], classes[present]
+        labelling.check_learnable(codes, classes)
+        check_class_weight(self.class_weight, data.classes or ())
+        self.classes_, self.multi_label_ = classes, codes.ndim > 1
+        return Task.of(codes, len(classes), self.metric)
+
+    def _calibrate(self, task: Task, result: Result) -> None:
+        class_weight = None if self.class_weight == "auto" and self.metric == "accuracy" else self.class_weight
+        self._lifts = lifts_for(class_weight, task, self.classes_, task.probabilities(result.selection.logits))
+        self._rarer = np.arange(0)
+        if task.outputs == 2 and not self.multi_label_:
+            self._rarer = np.array([int(task.targets[task.labelled].mean() <= 0.5)])
+
+    def _outcome(self, logits: Floats, data: GraphData, nodes: Nodes) -> Outcome:
+        actual = supervision.task_of(data).actual(nodes)
+        if (supervision.labels_of(data).ndim > 1) != self.multi_label_:
             raise ValueError(
-                "the model was trained on weighted edges, and this graph's all weigh the same. Give it its weights "
-                "or, if it has none, set allow_unweighted=True (in a command, --weight-column none)"
+                f"the model gives {'several labels' if self.multi_label_ else 'one label'}, and so must labels"
             )
-        return nodes, self._fitted.scene(nodes.graph, nodes.features, _as_text(nodes), ppr)
+        ours, theirs = (list(map(str, names or ())) for names in (self._names, data.classes))
+        if self.multi_label_ and list(map(str, range(len(ours)))) in (ours, theirs) and len(ours) == len(theirs):
+            ours = theirs  # columns without names
+        # A class that the model has never seen counts as missed.
+        columns = {name: at for at, name in enumerate(dict.fromkeys(theirs + ours))}
+        chances, own = self._kind.probabilities(logits.astype(np.float64)), [columns[name] for name in ours]
+        outcome = Outcome(*(np.zeros((len(nodes), len(columns)), kind) for kind in (float, bool, bool)))
+        outcome.probabilities[:, own], outcome.predicted[:, own] = chances, self._kind.decide(chances, self._lifts)
+        outcome.actual[:, : len(theirs)] = actual
+        return outcome
 
-    def _probabilities(self, scene: Scene, nodes: np.ndarray | None = None) -> np.ndarray:
-        ensemble, count = self._fitted.ensemble, scene.known.count if nodes is None else len(nodes)
-        total = count * sum(len(member.networks) for member in ensemble.members)
-        with progress_bar("Predicting", total, self.progress and count > MANY_NODES) as advance:
-            logits = ensemble.logits(scene, nodes, advance)
-        for chunk in np.array_split(logits, count // MANY_NODES + 1):
-            if not np.isfinite(chunk).all():
-                raise FloatingPointError("the features are too far outside the range that the model was trained on")
-            chunk[:] = self._kind.probabilities(chunk)
-        return logits
+    def _state(self) -> dict[str, np.ndarray]:
+        return {"lifts": self._lifts, "rarer": self._rarer}
 
-    def _device(self) -> None:
-        """Move the networks to `device`, which may have been set since."""
-        device = choose_device(self.device)
-        for member in self._fitted.ensemble.members:
-            for network in member.networks:
-                network.to(device)
-
-    def _check_fitted(self) -> None:
-        if not hasattr(self, "_fitted"):
-            raise ValueError("this NodeClassifier is not fitted: call fit, or NodeClassifier.load")
-
-
-def _as_text(nodes: Nodes) -> pl.Series | None:
-    return None if nodes.ids is None else pl.Series(list(map(str, nodes.ids)), dtype=pl.String)
+    def _restore(self, manifest: saved.Manifest, arrays: Mapping[str, np.ndarray]) -> None:
+        self.classes_, self.multi_label_ = np.array(manifest.classes), manifest.multi_label
+        is_binary = len(self.classes_) == 2 and not self.multi_label_
+        # Format 1 has neither.
+        self._lifts = arrays.get("lifts", np.ones(len(self.classes_)))
+        self._rarer = arrays.get("rarer", np.ones(int(is_binary), int))
+        if isinstance(self.class_weight, Mapping):  # JSON's keys are text
+            names = {str(name).lower() if isinstance(name, bool) else str(name): name for name in self._names}
+            self.class_weight = {names.get(name, name): weight for name, weight in self.class_weight.items()}

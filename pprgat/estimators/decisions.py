@@ -1,6 +1,6 @@
 """How rare classes are favoured in a decision. The probabilities themselves are left alone."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,20 +16,25 @@ FOUND = 0.8
 ClassWeight = str | Mapping[Any, float] | None
 
 
+def check_class_weight(class_weight: ClassWeight, classes: Collection[Any]) -> None:
+    if isinstance(class_weight, Mapping):
+        for name, factor in class_weight.items():
+            checks.choice("a key of class_weight", str(name), list(map(str, classes)))
+            checks.number("class_weight", factor, 0, 1e12)
+    elif class_weight is not None:
+        checks.choice("class_weight", class_weight, ("auto", "balanced"))
+
+
 def lifts_for(class_weight: ClassWeight, task: Task, classes: np.ndarray, probabilities: Floats) -> Floats:
     """What each class's probability is multiplied by before a label is chosen. `probabilities` is a sample."""
     if class_weight is None:
         return np.ones(task.outputs)
     if isinstance(class_weight, Mapping):
-        if unknown := [name for name in class_weight if name not in classes.tolist()]:
-            raise ValueError(f"class_weight names {unknown[0]!r}, which is not a class")
-        return np.array(
-            [checks.number("class_weight", class_weight.get(name, 1), 0, 1e12) for name in classes.tolist()]
-        )
+        factors = {str(name): factor for name, factor in class_weight.items()}
+        return np.array([factors.get(str(name), 1) for name in classes.tolist()], np.float64)
     counts, single = np.maximum(task.actual(task.labelled).sum(axis=0), 1), isinstance(task, OneLabel)
     balanced = (counts.max() if single else np.maximum(len(task.labelled) - counts, 1)) / counts
-    method = checks.choice("class_weight", class_weight, ("auto", "balanced"))
-    if method == "balanced" or task.metric == "balanced_accuracy":
+    if class_weight == "balanced" or task.metric == "balanced_accuracy":
         return balanced
     rivals = probabilities.max(axis=1, keepdims=True) if single else 1 - probabilities
     needed = np.sort(rivals / np.maximum(probabilities, 1e-12), axis=0)

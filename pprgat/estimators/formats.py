@@ -54,7 +54,9 @@ def state_of(fitted: Fitted) -> tuple[dict[str, Any], NamedArrays]:
         ids = np.frombuffer(json.dumps(None if nodes.ids is None else nodes.ids.to_list()).encode(), np.uint8)
         parts = {"labelled": nodes.labelled, "labels": nodes.labels, "edges": nodes.edges, "sketch": nodes.sketch}
         arrays |= _prefixed("nodes", parts | {"ids": ids})
-    return _Document(encoder=encoder, members=members, training_nodes=nodes and nodes.count).model_dump(), arrays
+    return _Document(
+        encoder=encoder, members=members, training_nodes=nodes.count if nodes else None
+    ).model_dump(), arrays
 
 
 def from_format_2(document: Mapping[str, Any], arrays: NamedArrays, outputs: int) -> Fitted:

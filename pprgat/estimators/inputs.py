@@ -1,103 +1,178 @@
-"""Checks of the graph, features, ids and validation nodes that `NodeClassifier` is given."""
+"""A graph, features and labels as Python users hold them, joined by id into one `GraphData`."""
 
+import os
 import sys
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 import polars as pl
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 
+from backends.common.tasks import Nodes
 from pprcore import Graph
-from pprcore._helpers import checks
 from pprcore.graph import as_graph
+from pprcore.graph.graph import GraphLike
 from pprgat.columns import as_columns
-from pprgat.columns.labels import encode, labelled
+from pprgat.columns.frames import Features
+from pprgat.estimators.index import Index, Wanted, as_column, distinct, is_pandas, split_keys
+from pprgat.reading import GraphData, Options
+from pprgat.reading.features import is_identifier, without_copies
+from pprgat.reading.sources import Note, Source, listed
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+GraphInput: TypeAlias = "GraphData | GraphLike"
+FeatureInput: TypeAlias = "ArrayLike | sp.sparray | sp.spmatrix | pl.DataFrame | pd.DataFrame | None"
+#: A value for each node: in the nodes' order, or by id.
+PerNode: TypeAlias = "ArrayLike | Sequence[Any] | Mapping[Any, Any] | pl.Series | pl.DataFrame | pd.Series | None"
+Ids: TypeAlias = "Wanted | None"
 
 
-class Nodes(NamedTuple):
-    graph: Graph
-    #: A dense or a CSR matrix, or None.
-    features: Any
-    #: None where nodes are known by their positions.
-    ids: list[Any] | None
+@dataclass(frozen=True, eq=False)
+class Given:
+    """The arguments of a call, with the features in the nodes' order."""
 
-    def names(self) -> Sequence[Any]:
-        return range(self.graph.num_nodes) if self.ids is None else self.ids
+    data: GraphData
+    index: Index
+    #: Why rows without ids cannot be placed, if they cannot.
+    doubt: str = ""
+    #: The pandas index of ``ids=``. What has the same one comes from the same rows.
+    beside: Any = None
 
-    def positions(self, name: str, wanted: Any) -> np.ndarray:
-        """Of ids or, if there are none, of node indices; or of a mask."""
-        if isinstance(wanted, np.ndarray) and wanted.dtype == bool and wanted.shape == (self.graph.num_nodes,):
-            return np.flatnonzero(wanted)
-        wanted = wanted.tolist() if hasattr(wanted, "tolist") else list(wanted)
-        if len(wanted) == self.graph.num_nodes and all(isinstance(value, bool) for value in wanted):
-            return np.flatnonzero(wanted)
-        if self.ids is None:
-            return checks.nodes(name, wanted, self.graph.num_nodes)
-        index = {node: position for position, node in enumerate(self.ids)}
-        if unknown := [node for node in wanted if node not in index]:
-            raise ValueError(f"{name} holds {unknown[0]!r}, which is not a node of the graph")
-        return np.array([index[node] for node in wanted], dtype=np.int32)
+    @classmethod
+    def of(
+        cls, graph: Any, features: Any, ids: Any, note: Note, labels: Any = None, earlier: Self | None = None
+    ) -> Self:
+        """`labels` may tell the number of nodes, and their ids. The index of an `earlier` call is reused if it fits."""
+        if isinstance(graph, GraphData):
+            if features is not None or ids is not None:
+                raise TypeError("a GraphData holds its own features and ids: pass neither beside it")
+            return cls(graph, earlier.index if earlier and earlier.data.ids is graph.ids else Index(graph.ids))
+        if any(isinstance(value, str | os.PathLike) for value in (graph, features, labels)):
+            raise TypeError("files are read by read_graph: pass read_graph(edges, features, labels) alone")
+        beside, doubt = ids.index if is_pandas(ids) else None, ""
+        keys, features = _keyed("features", features, beside)
+        values = None if features is None else as_columns(features)
+        named = None if ids is None else distinct("ids", as_column(ids))
+        if (networkx := sys.modules.get("networkx")) and isinstance(graph, networkx.Graph):
+            graph, named, doubt = _from_network(graph, named)
+        label_keys = _keyed("labels", labels, beside)[0]
+        sized = {"ids": named, "features": values, "labels": labels if label_keys is None else None}
+        graph = _with_count(graph, sized)
+        if named is None:
+            known = earlier and earlier.index.positional and earlier.data.graph is graph
+            index = earlier.index if earlier and known else Index.of_count(graph.num_nodes)
+            for name, own in ("features", keys), ("labels", None if isinstance(labels, Mapping) else label_keys):
+                if index.positional and own is not None and len(own) == graph.num_nodes and min(index.find(own)) < 0:
+                    note(f"the graph has no ids, so its node i is taken to be row i of {name}; ids= says otherwise")
+                    index = Index(own)
+        else:
+            index = earlier.index if earlier and earlier.data.ids.equals(named) else Index(named)
+        self = cls(GraphData(index.ids, graph, directed=True), index, doubt, beside)
+        return self if values is None else self._with_features(values, keys, settled=ids is not None)
 
-    def encoded(self, labels: Any) -> tuple[np.ndarray, np.ndarray]:
-        """`pprgat.columns.labels.encode` of one label per node, or of a dict of some nodes' labels."""
-        if not isinstance(labels, Mapping):
-            return encode(labels.toarray() if sp.issparse(labels) else labels)
-        given, classes = encode(list(labels.values()))
-        codes = np.full((self.graph.num_nodes, *given.shape[1:]), -1, given.dtype)
-        codes[self.positions("labels", labels)] = given
-        return codes, classes
+    def placed(self, name: str, value: Any) -> tuple[Nodes | slice, Any]:
+        """The node of each row of labels or weights, and those rows without their ids."""
+        keys, rows = _keyed(name, value, self.beside)
+        if keys is None:
+            self._check_rows(name, _length(rows))
+        return slice(None) if keys is None else self.index.require(name, keys), rows
 
-    def validation(self, codes: np.ndarray, validation: Any) -> np.ndarray | None:
-        if validation is None:
-            return None
-        known = labelled(codes)
-        held_out = np.unique(self.positions("validation", validation))
-        if len(unlabelled := np.setdiff1d(held_out, known)):
-            raise ValueError(f"validation holds node {self.names()[unlabelled[0]]!r}, which has no label")
-        if not 0 < len(held_out) < len(known):
-            raise ValueError("validation must hold some of the labelled nodes, and not all")
-        return held_out
+    def _with_features(self, values: Any, keys: pl.Series | None, settled: bool) -> Self:
+        doubt = self.doubt
+        if keys is None:
+            self._check_rows("features", values.shape[0])
+        elif not keys.equals(self.data.ids):
+            if ((rows := Index(keys).find(self.data.ids)) < 0).any():
+                raise ValueError(
+                    f"features has no row for node {listed(self.data.ids.filter(rows < 0), 3)}. Its rows are found "
+                    "by its index or its id column; to take them in their order, leave these out"
+                )
+            if not (settled or np.array_equal(rows, np.arange(len(keys)))):
+                doubt = "those of features, or the graph's nodes, which are in another order"
+            values = values[rows]
+        return replace(self, data=replace(self.data, features=values), doubt=doubt)
 
-
-def checked(graph: Any, features: Any, ids: Any, fill_missing: bool, count: int | None = None) -> Nodes:
-    """An edge array does not say how many nodes there are, so the features, the ids or `count` do."""
-    networkx = sys.modules.get("networkx")
-    if networkx and isinstance(graph, networkx.Graph) and ids is None:
-        ids = list(graph)
-    if ids is not None:
-        ids = ids.to_list() if hasattr(ids, "to_list") else ids.tolist() if hasattr(ids, "tolist") else list(ids)
-        if len(set(ids)) < len(ids):
-            raise ValueError("ids lists a node twice")
-        count = len(ids)
-        if networkx and isinstance(graph, networkx.Graph) and ids != list(graph) and set(ids) >= set(graph):
-            ordered = graph.__class__()  # its own order is that in which the edges happened to be added
-            ordered.add_nodes_from(ids)
-            ordered.update(graph)
-            graph = ordered
-    if features is not None:
-        features = _features(features, fill_missing)
-        if ids is not None and len(ids) != features.shape[0]:
-            raise ValueError(f"features has {features.shape[0]:,} rows for {len(ids):,} nodes")
-        count = features.shape[0]
-    try:
-        return Nodes(as_graph(graph, num_nodes=count), features, ids)
-    except ValueError as error:
-        if count is None or not any(word in str(error) for word in ("num_nodes is", "out of range")):
-            raise
-        source = "features" if features is not None else "labels" if ids is None else "ids"
-        raise ValueError(f"{source} has {count:,} rows, and the graph has another number of nodes: {error}") from None
+    def _check_rows(self, name: str, count: int) -> None:
+        if self.doubt:
+            raise ValueError(_question(name, self.doubt))
+        if count != len(self.data.ids):
+            raise ValueError(f"{name} has {count:,} rows for {len(self.data.ids):,} nodes")
 
 
-def _features(features: Any, fill_missing: bool) -> Any:
-    """An array or a canonical CSR matrix. One of those is not copied, since it may be larger than memory."""
-    features = as_columns(features)
+def spread_out(values: np.ndarray, nodes: Nodes | slice, count: int, blank: float) -> np.ndarray:
+    """A row for each node, from the rows of some."""
+    if isinstance(nodes, slice):
+        return values
+    rows = np.full((count, *values.shape[1:]), blank, values.dtype)
+    rows[nodes] = values
+    return rows
+
+
+def check_values(features: Features | None, fill_missing: bool) -> None:
+    """Nothing is copied, since an array may be larger than memory. A frame may always have blanks."""
     if isinstance(features, pl.DataFrame):
-        return features
-    values = features.data if sp.issparse(features) else features
-    if values.size and not (float(values.min()) > -1e38 and float(values.max()) < 1e38):
+        floats = (column for column in features if column.dtype.is_float())
+        if infinite := [column.name for column in floats if column.is_infinite().any()]:
+            raise ValueError(f"features holds an infinite value in {listed(infinite)}")
+    values: Any = getattr(features, "data", None) if sp.issparse(features) else features
+    if isinstance(values, np.ndarray) and values.size and not -1e38 < float(values.min()) <= float(values.max()) < 1e38:
         if float(np.fmin.reduce(values, None)) <= -1e38 or float(np.fmax.reduce(values, None)) >= 1e38:
             raise ValueError("features holds a value that is infinite or too large for float32")
         if not fill_missing:
-            raise ValueError("features holds NaN; pass fill_missing=True to use each feature's mean")
-    return features
+            raise ValueError("features holds NaN; pass fill_missing=True to take it as a missing value")
+
+
+def without_leaks(frame: pl.DataFrame, labels: np.ndarray, note: Note) -> pl.DataFrame:
+    """As `read_graph` leaves a table."""
+    source = Source(frame, "features", Options(), lambda text: note(f"{text} (in Python, an option of read_graph)"))
+    if keys := [column.name for column in frame if is_identifier(column)]:
+        if len(keys) == frame.width:
+            raise ValueError(f"features has only ids or row numbers: {listed(keys)}")
+        source.note(f"columns {listed(keys)} look like ids or row numbers, and are not features; see --keep-column")
+    return without_copies(source, pl.DataFrame([column for column in frame if column.name not in keys]), labels, ())
+
+
+def _keyed(name: str, value: Any, beside: Any) -> tuple[pl.Series | None, Any]:
+    value = value.collect() if isinstance(value, pl.LazyFrame) else value
+    if beside is not None and is_pandas(value) and value.index.equals(beside):
+        return None, value
+    keys, rest = split_keys(value)
+    return None if keys is None else distinct(name, keys), rest
+
+
+def _length(rows: Any) -> int:
+    return rows.shape[0] if hasattr(rows, "shape") else len(rows)
+
+
+def _question(name: str, doubt: str) -> str:
+    return f"do the rows of {name} follow {doubt}? Pass ids= in the order of the rows, or give {name} by id"
+
+
+def _from_network(network: Any, ids: pl.Series | None) -> tuple[Graph, pl.Series, str]:
+    """A NetworkX graph's own order is that in which its edges happened to be added."""
+    own, doubt = distinct("graph", as_column(list(network))), ""
+    if ids is not None and ((places := Index(ids).find(own)) >= 0).all():
+        edges = Graph(network).adjacency().tocoo()
+        return Graph(sp.coo_array((edges.data, places[np.array(edges.coords)]), (len(ids), len(ids)))), ids, doubt
+    if own.dtype.is_integer() and not own.is_sorted() and own.min() in (0, 1) and np.ptp(own.to_numpy()) < len(own):
+        doubt = "the numbers of the NetworkX graph's nodes, or the other order in which it lists them"
+    if ids is not None and doubt:
+        raise ValueError(f"do ids follow {doubt}? Rename its nodes with networkx.relabel_nodes")
+    return Graph(network), own if ids is None else ids, doubt
+
+
+def _with_count(graph: Any, sized: Mapping[str, Any]) -> Graph:
+    """An edge array does not say how many nodes there are, so the first of `sized` does."""
+    name, count = next(((name, _length(rows)) for name, rows in sized.items() if rows is not None), ("", None))
+    try:
+        return as_graph(graph, num_nodes=count)
+    except ValueError:
+        if count is None:
+            raise
+    nodes = as_graph(graph).num_nodes  # or the error of a graph that is faulty in itself
+    raise ValueError(f"{name} has {count:,} rows, and the graph has {nodes:,} nodes")

@@ -102,7 +102,7 @@ def _from_table(table: Table, nodes: Nodes, schema: Schema | None, answers: list
     ids, *values = all_of([partial(nodes.ids_of, table, id_column), *steps])
     if schema is not None:  # a model of a matrix knows no names, so the order decides
         return Features(source, pl.DataFrame(values).cast(pl.Float32).to_numpy(order="c", writable=True), ids, schema)
-    if idle := [one.name for one in values if one.name not in kept and (not one.count() or _is_identifier(one))]:
+    if idle := [one.name for one in values if one.name not in kept and (not one.count() or is_identifier(one))]:
         source.note(f"columns {listed(idle)} hold ids, row numbers or nothing, and are not features; see --keep-column")
     if len(idle) == len(values):
         raise ValueError(f"{source} has no features beside the ids and the labels: {listed(table.columns)}")
@@ -116,7 +116,7 @@ def _as_trained(table: Table, id_column: str | None, name: str, wanted: str) -> 
     return typed(table, column, wanted, ", as it was in training").alias(name)
 
 
-def _is_identifier(values: pl.Series) -> bool:
+def is_identifier(values: pl.Series) -> bool:
     """Whether a column tells rows apart and no more. In a table that is sorted by class, it would give that away."""
     if values.dtype == pl.String:  # free text has spaces, or is in a script without them
         is_distinct = len(values) >= FEWEST_ROWS and values.n_unique() == len(values)
