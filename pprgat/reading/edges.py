@@ -48,8 +48,7 @@ def read_edges(source: Source) -> Edges:
     table = formats.attribute_table(source, ["source", "target"], graph.edges(data=True))
     if (nodes := pl.Series(map(str, graph), dtype=pl.String)).n_unique() < len(nodes):
         source.fail(f"two nodes are both written {nodes.filter(nodes.is_duplicated())[0]!r}")
-    weight = _weight_column(table)
-    edges = _by_name(source, [*table.cells[:, :2], nodes], _weights(table, weight, 1), ())
+    edges = _by_name(source, [*table.cells[:, :2], nodes], _weights(table, weight := _weight_column(table), 1), ())
     edges.directed = graph.is_directed() if source.format in formats.SAY_DIRECTION else None
     edges.columns = f"weights in {weight!r}" if weight else ""
     return edges

@@ -101,7 +101,8 @@ def read_network(source: Source) -> "nx.Graph":
         elif source.format in (".net", ".pajek"):
             graph = nx.parse_pajek(_pajek_lines(content))
         else:
-            parse = nx.parse_adjlist if source.format == ".adjlist" else nx.parse_edgelist
+            lists = nx.parse_multiline_adjlist if any(line[-1:] == "}" for line in content) else nx.parse_adjlist
+            parse = lists if source.format == ".adjlist" else nx.parse_edgelist
             graph = parse(filter(str.strip, content), create_using=nx.MultiDiGraph)
         if not isinstance(graph, nx.Graph):
             raise ValueError("it must hold one graph")

@@ -65,20 +65,18 @@ def find(wanted: pl.Series, ids: pl.Series, origin: object) -> np.ndarray:
 
 @dataclass
 class Rows:
-    """The values of one input, in its own order."""
+    """The values of one input, in its own order. Rows without `ids` get them once all inputs are read."""
 
     source: Source
     values: Any
-    #: None until the other inputs tell whether rows without ids count from 0 or from 1.
     ids: Any
 
 
 @dataclass(frozen=True)
 class Nodes:
-    """The nodes that the edges name."""
+    """The nodes that the edges name, and their kinds as in `Edges`."""
 
     ids: pl.Series
-    #: As in `Edges`.
     kinds: Sequence[str] = ()
 
     def id_column(self, table: Table) -> str | None:

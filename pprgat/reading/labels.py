@@ -15,7 +15,7 @@ from pprgat.reading.formats import read_table
 from pprgat.reading.ids import Nodes, Rows, look_alikes, numbered, positions
 from pprgat.reading.options import TaskName
 from pprgat.reading.sources import Source, all_of, listed
-from pprgat.reading.tables import NO_VALUE, Table, to_series
+from pprgat.reading.tables import FEWEST_ROWS, NO_VALUE, Table, to_series
 from pprgat.reading.values import LOOKS, typed
 
 SENTINELS = "-1", "-99", "-100", "-999", "-9999"
@@ -68,18 +68,19 @@ def _label_columns(table: Table, id_column: str | None, shared: bool) -> list[st
     others = [column for column in table.columns if column not in skipped and not names.is_saved_index(column)]
     if not others:
         raise ValueError(f"{table.source} has no labels beside the ids in column {id_column!r}")
-    usual = [column for column in others if names.plain(column) in names.LABELS]
+    numeric = {name for name in others if re.match(r"-?\d", str(table.cells[name].drop_nulls().first()))}
+    words = [name for name in others if name not in numeric or table.cells[name].equals(table.cells[:, 0])]
+    titles = {name for name in words if table.cells[name].n_unique() == table.cells.height >= FEWEST_ROWS}
+    usual = [name for name in others if names.plain(name) in names.LABELS and name not in titles]  # not Gephi's Label
     if len(usual := [column for column in usual if names.plain(column) == "label"] or usual) == 1:
         return usual
     takes_all = not shared if options.task == "regression" else options.multi_label and not table.named
     if len(others) == 1 or table.source.is_array or takes_all or _are_flags(table, others):
         return others
     # Classes repeat, and without a header they are words. A column of numbers that is no feature may be a target.
-    numeric = {name for name in others if re.match(r"-?\d", str(table.cells[name].drop_nulls().first()))}
-    found = [name for name in others if 2 * table.cells[name].n_unique() <= table.cells.height]
-    found = [name for name in found if table.named or name not in numeric]
-    rivals = [name for name in numeric - {*found} if table.named and not shared and not names.count_headings([name])]
-    if len(found) != 1 or usual or rivals or options.task == "regression":
+    found = [one.name for one in table.cells[others if table.named else words] if 2 * one.n_unique() <= len(one)]
+    rivals = [name for name in numeric - {*found, *words} if not (shared or names.count_headings([name]))]
+    if len(found) != 1 or usual or (rivals and table.named) or options.task == "regression":
         several = "" if table.named else ", or --multi-label if each row lists a node's labels"
         table.source.fail(f"any of {listed(others, 20)} may hold the labels. Pass --label-column{several}")
     table.source.note(f"labels are taken from column {found[0]!r}, whose values repeat; see --label-column")

@@ -23,22 +23,23 @@ COMMENT = r"(?m)\n([#%]([ \t#%].*|\w*)|```.*|sep=.)$"
 
 def split_text(source: Source, ragged: bool) -> pl.DataFrame:
     """With a column to spare, which shows a row that is longer than the first ones. If `ragged`, any may be longest."""
-    whole = _without_comments(source, text := source.read_text())
-    lines = (re.sub('"[^"]*"', '""', match[0]) for match in re.finditer(".+", whole.item()) if match[0].strip())
+    text = "\n" + source.read_text()  # so that every line follows a line end
+    text = _without_comments(source, text) if any(mark in text for mark in "#%`=") else text
+    lines = (re.sub('"[^"]*"', '""', match[0]) for match in re.finditer(".+", text) if match[0].strip())
     separator = _separator(sample := list(islice(lines, SAMPLE_LINES)))
-    if quote := '"' if '"' in text and whole.str.contains(f'[\n{separator}] ?"').item() else None:
-        whole = whole if '""' in text else whole.str.replace_all(f'{separator} "', f'{separator}"', literal=True)
+    if quote := '"' if '"' in text and re.search(f'[\n{separator}] ?"', text) else None:
+        text = text if '""' in text else text.replace(f'{separator} "', f'{separator}"')
     elif separator == " ":
-        whole = whole.str.replace_all(r"[ \t]{2,}|\t", " ").str.replace_all(r" \n ?|\n ", "\n")
+        text = pl.Series([text]).str.replace_all(r"[ \t]{2,}|\t", " ").str.replace_all(r" \n ?|\n ", "\n").item()
     rows = chain(sample, lines if ragged else ())
     width = 1 + max((len(row.split(None if separator == " " else separator)) for row in rows), default=0)
     checks.fits_memory(16 * width * text.count("\n"), f"{source}, with {width - 1:,} columns,")
     # A header of our own, since polars takes the width from the first line, which may be a title.
-    data = (separator.join(map(str, range(width))) + whole.item()).encode()
+    data = (separator.join(map(str, range(width))) + text).encode()
     try:
         cells = pl.read_csv(data, separator=separator, quote_char=quote, infer_schema=False, truncate_ragged_lines=True)
     except pl.exceptions.PolarsError:  # which names no line
-        line = next((at for at, row in enumerate(text.split("\n"), 1) if row.count('"') % 2), None)
+        line = next((at for at, row in enumerate(text.split("\n")) if row.count('"') % 2), None)
         source.fail('a quotation mark is astray. Put the cell in quotes, with "" for each mark within it', line)
     breaks = pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True)) if quote else pl.lit(0)
     cells = cells.with_columns((pl.row_index() + 1 + breaks.cum_sum() - breaks).alias(LINE))
@@ -59,12 +60,11 @@ def read_sheet(source: Source) -> pl.DataFrame:
     return stripped(pl.DataFrame(texts, orient="row").with_columns((pl.row_index() + 1).alias(LINE)))
 
 
-def _without_comments(source: Source, text: str) -> pl.Series:
-    """With a line end in front. Among the rows, a comment may be a row whose id is ``#``, so the user hears of it."""
-    whole = pl.Series(["\n" + text])
-    if len(found := whole.str.replace(rf"^({COMMENT}|\s)*", "").str.extract_all(COMMENT).item()):
+def _without_comments(source: Source, text: str) -> str:
+    """Among the rows, a comment may be a row whose id is ``#``, so the user hears of it."""
+    if len(found := pl.Series([text]).str.replace(rf"^({COMMENT}|\s)*", "").str.extract_all(COMMENT).item()):
         source.note(f"lines among the rows are skipped as comments: {len(found):,}, such as {found[0][1:40]!r}")
-    return whole.str.replace_all(COMMENT, "\n")
+    return pl.Series([text]).str.replace_all(COMMENT, "\n").item()
 
 
 def _separator(lines: list[str]) -> str:
@@ -84,7 +84,8 @@ def _separator(lines: list[str]) -> str:
 
 def to_table(source: Source, cells: pl.DataFrame, nodes: pl.Series | None, ragged: bool) -> Table:
     """A table whose rows belong to `nodes` or, without them, an edge list. If `ragged`, rows may have any length."""
-    if (cells := cells.filter(pl.any_horizontal(pl.exclude(LINE).is_not_null()))).is_empty():
+    is_filled = pl.any_horizontal(pl.exclude(LINE).is_not_null())
+    if (cells := cells.filter(is_filled) if cells[:, 0].has_nulls() else cells).is_empty():
         raise ValueError(f"{source} holds no rows")
     table = _without_titles(Table(source, cells, False, "line"), nodes)
     table = replace(table, cells=pl.DataFrame([column for column in table.cells if column.count()]))
@@ -140,7 +141,7 @@ def _has_header(table: Table, nodes: pl.Series | None) -> bool:
     first, rest = table.cells.row(0)[:-1], table.cells[1:1000, :-1]
     numbers, has_numbers = tuple(map(str, range(len(first)))), any(map(_is_number, filter(None, first)))
     if first[0] is None:  # pandas and R leave an index's name empty
-        return not has_numbers or first[1:] == numbers[:-1]
+        return not has_numbers or nodes is not None or first[1:] == numbers[:-1]
     if len(first) == 1 and nodes is not None:
         return table.cells.height != len(nodes) and (table.cells.height == len(nodes) + 1 or _is_new(table, 0))
     if first == numbers and table.cells[LINE][0] == 1 and rest.height:
@@ -148,7 +149,8 @@ def _has_header(table: Table, nodes: pl.Series | None) -> bool:
     if count_headings(first) > 1 and (not first[0][-1].isdigit() or _is_new(table, 0)):  # node1 may be an id
         return True
     if nodes is not None:
-        may_name = first[1:] == numbers[:-1] or count_headings(first) or not has_numbers
+        may_name = not has_numbers or count_headings(first) or first[1:3] == numbers[:-1][:2]
+        may_name = may_name or (not _is_number(first[0]) and all(map(_is_number, rest[:, 0].drop_nulls())))
         return first[0] not in nodes and bool(count_headings(first[:1]) or (may_name and _is_new(table, 0)))
     if has_numbers or not _is_new(table, 0):
         return False

@@ -202,3 +202,10 @@ def test_a_pipe_is_read_whole(read, tmp_path):
 def test_the_gaps_that_pandas_and_r_leave_among_numbered_ids_are_no_nodes(read, text, message):
     with pytest.raises(ValueError, match=message):
         read(text)
+
+
+def test_the_other_layouts_of_networkx(read, file):
+    graph = nx.karate_club_graph()
+    assert edges_of(read(file("g.adjlist", partial(nx.write_multiline_adjlist, graph)))) == edges_of(read(graph))
+    gexf = file("g.gexf", partial(nx.write_gexf, graph))  # whose labels are the nodes' names
+    assert read(gexf, None, gexf).classes == ["Mr. Hi", "Officer"]

@@ -58,3 +58,9 @@ def test_a_numbered_header_above_numbered_nodes(read):
     assert (labels_of(read(edges, None, "0,1\n" + lines(labels[1:])))["0"], read.notes) == ("1", [])
     assert labels_of(read(edges, None, "0,1\n" + lines(labels[5:])))["0"] == "1"
     assert "pandas" in read.notes[0]
+
+
+@pytest.mark.parametrize("header", [",0,1,label", "name,0,1,label", "name,2019,2020,kind"])
+def test_numbers_among_the_names_of_a_table_of_nodes(read, header):
+    data = read("1 2\n", header + "\n1,5,6,a\n2,7,8,b\n")
+    assert (data.ids.to_list(), data.features.columns[:2]) == (["1", "2"], header.split(",")[1:3])
