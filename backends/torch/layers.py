@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor, nn
 
-from backends.torch import functional, pyg_weights
+from backends.torch import functional, ops, pyg_weights
 from backends.torch.functional import FeaturesLike
 from backends.torch.linear import LazyLinear, Linear
 from backends.torch.sparse import Neighbors
@@ -166,10 +166,14 @@ class _AttentionLayer(nn.Module):
         return terms.unflatten(1, (self.heads, self.out_channels)) if self.v2 else terms
 
     def _output(self, sums: Tensor, own: FeaturesLike | None) -> Tensor:
-        out = sums.flatten(1) if self.concat or self.heads == 1 else sums.mean(1)
+        out = sums if self.concat or self.heads == 1 else sums.mean(1)
+        if self.bias is not None:
+            bias = self.bias.view(out.shape[1:])
+            out = out.add_(bias) if ops.is_untraced(out, bias) else out + bias  # fresh memory costs page faults
+        out = out.flatten(1)
         if self.res is not None and own is not None:
             out = out + self.res(functional.as_features(own), sums.shape[0], self.kernel)
-        return out if self.bias is None else out + self.bias
+        return out
 
     def _check_edge_attr(self, edge_attr: Tensor | None, entries: int) -> None:
         if (edge_attr is None) != (self.edge_dim is None):

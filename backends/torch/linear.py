@@ -10,7 +10,7 @@ from backends.torch.functional import Features, product
 
 #: From here on (in rows × inputs × (outputs + 32)), oneDNN's lead is worth its set-up for each new shape.
 ONEDNN_WORK = 2**25
-#: With fewer outputs, MKL is 2 to 3 times as fast on a column-major weight, whose copy pays from this size of x on.
+#: With fewer outputs, MKL is 2 to 3 times as fast at the transposed product, whose copies pay from this size of x on.
 NARROW, NARROW_INPUTS = 16, 2**17
 _PREFERS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 
@@ -95,7 +95,8 @@ def _affine(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 def _plain_affine(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     if weight.shape[1] < NARROW and x.is_cpu and ops.is_untraced(x) and x.numel() >= NARROW_INPUTS:
-        weight = weight.T.contiguous().T
+        out = (weight.T.contiguous() @ x.T).T.contiguous()
+        return out if bias is None else out + bias.to(out.dtype)
     return x @ weight if bias is None else torch.addmm(bias, x, weight)
 
 

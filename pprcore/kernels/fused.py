@@ -16,6 +16,7 @@ For H heads of C channels, n nodes and m targets (the first m nodes):
 The edge terms are added before the LeakyReLU. The fused kernel takes only v1's.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
@@ -72,7 +73,7 @@ def forward(
     """The output (m, H, C) and, on request, the attention (entries, H) before dropout."""
     call = _attention_call(neighbors, inputs, negative_slope, dropout, seed)
     _, heads, channels = inputs.source.shape
-    out = np.empty((len(neighbors.indptr) - 1, heads, channels), np.float32)
+    out = _empty((len(neighbors.indptr) - 1, heads, channels))
     attention = np.empty((len(neighbors.indices), heads), np.float32) if return_attention else None
     call.forward(out, attention)
     run(call)
@@ -93,7 +94,7 @@ def backward(
     """The gradients of `forward` under the same seed. `transposed` is ``neighbors.transposed(n)``."""
     call = _attention_call(neighbors, inputs, negative_slope, dropout, seed)
     _check_shape("grad_out", grad_out, (len(neighbors.indptr) - 1, *inputs.source.shape[1:]))
-    grads: Any = [None if array is None else np.empty(array.shape, np.float32) for array in inputs]
+    grads: Any = [None if array is None else _empty(array.shape) for array in inputs]
     edge_terms = inputs.edge_terms
     if edge_terms is not None:
         checks.in_range("neighbors", neighbors.indices, len(inputs.source))
@@ -132,7 +133,7 @@ def sparse_product(
     if dense.ndim != 2 or not dense.shape[1]:
         raise ValueError(f"dense must be a matrix with at least one column, not of shape {dense.shape}")
     call = _prepared_call(matrix, dense[:, None], dropout, seed)
-    out = np.empty((len(matrix.indptr) - 1, dense.shape[1]), np.float32)
+    out = _empty((len(matrix.indptr) - 1, dense.shape[1]))
     call.product(out, transposed)
     run(call)
     call.finish()
@@ -141,9 +142,18 @@ def sparse_product(
 
 def drop(values: Array, rate: float, seed: int) -> Array:
     """Dropout of a dense array. The same call on the output's gradient gives the input's."""
-    out = np.empty(values.shape, np.float32)
+    out = _empty(values.shape)
     kernels.attention.drop(values.ravel(), out.reshape(-1), checks.number("dropout", rate, 0, 1), _mixed(seed))
     return out
+
+
+def _empty(shape: tuple[int, ...]) -> Array:
+    """A large array starts on a cache line. TensorFlow copies any other, and our kernels read it more slowly."""
+    size = math.prod(shape)
+    if size < 2**14:
+        return np.empty(shape, np.float32)
+    memory = np.empty(size + 16, np.float32)
+    return memory[-memory.ctypes.data % 64 // 4 :][:size].reshape(shape)
 
 
 def _mixed(seed: int) -> int:

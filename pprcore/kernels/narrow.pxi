@@ -5,7 +5,7 @@
 # so the backward pass needs no transposed rows. Both end in LANES spare nodes for padding.
 
 cdef enum:
-    CACHED_QUADS = 16384  # a larger table is prefetched
+    CACHED_QUADS = 32768  # a larger table is prefetched
     MOST_SUMS = 8  # copies of the table, and so tasks, in the backward pass
 
 

@@ -2,6 +2,7 @@
 
 cdef enum:
     BLOCK = 64  # entries of a transposed row handled at once
+    PRODUCT_BLOCK = 128  # and of a product's row
     LOOKAHEAD = 32  # entries between a prefetch and its use
     NARROW = 8  # the most channels that narrow.pxi takes
     TOGETHER = 4  # rows that it handles at once

@@ -114,6 +114,20 @@ static CYTHON_INLINE int store_nonzero(float* weights, uint32_t* nodes, vec weig
     *(vec*)weights = _mm512_maskz_compress_ps(kept, weight);
     *(vec*)nodes = _mm512_maskz_compress_ps(kept, (vec)node);
     return __builtin_popcount(kept);
+#elif LANES == 8
+    static const int32_t set_bits[16][4] = {
+        {0}, {0}, {1}, {0, 1}, {2}, {0, 2}, {1, 2}, {0, 1, 2},
+        {3}, {0, 3}, {1, 3}, {0, 1, 3}, {2, 3}, {0, 2, 3}, {1, 2, 3}, {0, 1, 2, 3},
+    };
+    int kept = _mm256_movemask_ps(_mm256_cmp_ps(weight, splat(0), _CMP_NEQ_UQ)), low = __builtin_popcount(kept & 15);
+    __m256i order = _mm256_loadu2_m128i((const __m128i*)set_bits[kept >> 4], (const __m128i*)set_bits[kept & 15]);
+    vec packed_weights = _mm256_permutevar_ps(weight, order), packed_nodes = _mm256_permutevar_ps((vec)node, order);
+    /* The high half goes last, over what the low half left unused. */
+    _mm_storeu_ps(weights, _mm256_castps256_ps128(packed_weights));
+    _mm_storeu_ps(weights + low, _mm256_extractf128_ps(packed_weights, 1));
+    _mm_storeu_ps((float*)nodes, _mm256_castps256_ps128(packed_nodes));
+    _mm_storeu_ps((float*)nodes + low, _mm256_extractf128_ps(packed_nodes, 1));
+    return __builtin_popcount(kept);
 #else
     int count = 0;
     for (int l = 0; l < LANES; l++) {

@@ -6,6 +6,7 @@ cdef enum:
     ROW_COST = 8  # a row's overhead, in entries
     TASK_COST = 40_000  # entries times vectors
     MOST_CHUNKS = 256
+    KEPT_LOOKAHEAD = 12  # among the entries that dropout leaves; past their end it reads other scratch
     RECORD = 4  # per target and head: v1's term, the top score, 1 / the softmax's sum, the mean gradient
 
 cdef enum Kind:
@@ -405,23 +406,24 @@ cdef inline void multiply_row(Task* task, Row* row, int64_t own) noexcept nogil:
     cdef Plan* plan = task.plan
     cdef int64_t t, first = plan.matrix.indptr[own], start = first, stop = plan.matrix.indptr[own + 1]
     cdef vec weight
+    cdef const vec* weights
     cdef bint in_place = plan.channels % LANES == 0
     if in_place:
         row.total = <vec*>(plan.out + own * plan.channels)
         prefetch_later_node(plan, <float*>row.total, 1)
     while start == first or start < stop:
-        task.bad |= read_row(row, &plan.matrix, start, min(stop - start, BLOCK), 0, 1)
-        if plan.dropout.threshold == 0:
-            sweep_row(row, SUM, NULL, plan.source_table, <vec*>row.ppr, True, start != first, 1)
-        else:
+        task.bad |= read_row(row, &plan.matrix, start, min(stop - start, PRODUCT_BLOCK), 0, 1)
+        weights = <vec*>row.ppr
+        if plan.dropout.threshold:
             row.count = 0  # dropout takes most of the features, so visit only the rest
             for t in range(row.used):
                 weight = entry_values(row.ppr, t, 1) * keep(task, row, own, t, plan.mirrored, 1)
                 row.count += store_nonzero(
                     <float*>row.weight + row.count, row.others + row.count, weight, (<uvec*>row.others)[t]
                 )
-            sweep_row(row, SUM, NULL, plan.source_table, row.weight, False, start != first, 1)
-        start += BLOCK
+            weights, row.upcoming = row.weight, <const int32_t*>row.others + KEPT_LOOKAHEAD
+        sweep_row(row, SUM, NULL, plan.source_table, weights, True, start != first, 1)
+        start += PRODUCT_BLOCK
     if not in_place:
         unpack_node(plan, row.total, plan.out, own, 0, 1)
 
