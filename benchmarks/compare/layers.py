@@ -1,14 +1,18 @@
-"""The torch layer beside PyG's, eager and compiled: ``python -m benchmarks.compare layers``.
+"""The torch layer beside DGL's and PyG's: ``python -m benchmarks.compare layers``.
 
-Both have 64 inputs and the same weights, and PyG takes the scores as ``edge_attr``. Needs Linux and PPRGAT_DATA.
-For other shapes on Pubmed: ``python -m benchmarks.compare.layers 3x7 2x121``.
+All have 64 inputs. PyG, eager and compiled, has the same weights and takes the scores as ``edge_attr``. DGL is compared
+if it is installed (``pip install dgl==1.1.3``). Its layers have no term for the scores, so they do less work.
+Needs Linux and PPRGAT_DATA. For other shapes on Pubmed: ``python -m benchmarks.compare.layers 3x7 2x121``.
+With ``--dgl``, it is the only peer.
 """
 
 import ctypes
+import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -29,8 +33,9 @@ Shape = tuple[int, int]  # heads and channels
 
 INPUTS = 64
 #: The lead is smallest for the narrowest layers. Eager PyG takes over 4 GB at 256 channels in all.
-SHAPES = (1, 3), (1, 7), (1, 8), (2, 3), (8, 8), (16, 3), (1, 64), (1, 121), (1, 256)
+SHAPES = (1, 3), (1, 7), (2, 3), (4, 8), (8, 8), (4, 16), (16, 3), (1, 41), (1, 121), (4, 64)
 USUAL_SHAPES = (1, 7), (8, 8)
+PEERS = *(["DGL"] if find_spec("dgl") else []), "PyG eager", "PyG compiled"
 
 
 def extra_peak_megabytes(call: Callable[[], object]) -> float:
@@ -47,7 +52,33 @@ def extra_peak_megabytes(call: Callable[[], object]) -> float:
     return status("VmHWM") - before
 
 
-def compare(name: str, matrix: sp.csr_array, shape: Shape, v2: bool, training: bool = True) -> Iterator[Comparison]:
+class DglLayer(torch.nn.Module):
+    """DGL's layer with the weights of `ours`, and its graph in the formats that it reads."""
+
+    def __init__(self, ours: PPRGATLayer, neighbors: Neighbors) -> None:
+        super().__init__()
+        os.environ["DGLBACKEND"] = "pytorch"
+        import dgl
+
+        self.graph = dgl.graph(neighbors.pairs()[::-1], num_nodes=neighbors.shape[0])
+        self.graph.create_formats_()
+        kind, own = dgl.nn.GATv2Conv if ours.v2 else dgl.nn.GATConv, ours.state_dict()
+        self.conv = kind(INPUTS, ours.out_channels, ours.heads, allow_zero_in_degree=True)
+        if ours.v2:
+            names = [f"{side}.{part}" for side in ("src", "dst") for part in ("weight", "bias")]
+            weights = {f"fc_{name}": own[f"lin_{name}"].t() for name in names} | {"attn": own["att"]}
+        else:
+            weights = {"fc.weight": own["lin_src.weight"].T, "bias": own["bias"]}
+            weights |= {"attn_r": own["att"][:1], "attn_l": own["att"][1:]}
+        self.conv.load_state_dict(weights)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.conv(self.graph, x).flatten(1)
+
+
+def compare(
+    name: str, matrix: sp.csr_array, shape: Shape, v2: bool, training: bool = True, peers: Sequence[str] = PEERS
+) -> Iterator[Comparison]:
     """A forward and a backward pass, to x and the weights; or a forward pass alone."""
     torch.manual_seed(0)
     torch.compiler.reset()
@@ -55,6 +86,7 @@ def compare(name: str, matrix: sp.csr_array, shape: Shape, v2: bool, training: b
     edges = torch.stack(neighbors.pairs()[::-1]), neighbors.scores[:, None]
     x, grad = torch.randn(matrix.shape[0], INPUTS, requires_grad=True), torch.randn(matrix.shape[0], heads * channels)
     conv = (GATv2Conv if v2 else GATConv)(INPUTS, channels, heads, edge_dim=1, add_self_loops=False)
+    torch.nn.init.zeros_(conv.lin_edge.weight)  # the same work, and the result that DGL can give
 
     def step_of(module: Any, *graph: Any) -> Callable[[], list[torch.Tensor]]:
         @torch.set_grad_enabled(training)
@@ -64,14 +96,18 @@ def compare(name: str, matrix: sp.csr_array, shape: Shape, v2: bool, training: b
 
         return step
 
-    ours, results = step_of(PPRGATLayer.from_pyg(conv), neighbors), []
+    layer = PPRGATLayer.from_pyg(conv)
+    ours, results = step_of(layer, neighbors), []
     our_results, our_memory = ours(), extra_peak_megabytes(ours)
     job = "torch layer, " + ("forward and backward" if training else "inference")
     case = f"{name}, {'v2' if v2 else 'v1'}, {heads} × {channels}"
-    for peer, module in (("PyG eager", conv), ("PyG compiled", torch.compile(conv, dynamic=False))):
-        theirs = step_of(module, *edges)
-        if module is not conv:
-            theirs()  # compiles
+    for peer in peers:
+        if peer == "DGL":
+            theirs = step_of(DglLayer(layer, neighbors))
+        else:
+            theirs = step_of(conv if peer == "PyG eager" else torch.compile(conv, dynamic=False), *edges)
+        if peer != "PyG eager":
+            theirs()  # compiles, or loads a library
         their_memory = extra_peak_megabytes(lambda step=theirs: results.append(step()))  # type: ignore[misc]
         for found, expected in zip(our_results, results.pop(), strict=True):
             # Rounding flips a few of the LeakyReLUs, so compare on average.
@@ -99,11 +135,11 @@ def on_new_edges(name: str, matrix: sp.csr_array, shape: Shape) -> Comparison:
     return Comparison("PPRGATConv, inference on new edges", f"{name}, v1, {heads} × {channels}", "PyG eager", *seconds)
 
 
-def on_pubmed(shapes: Sequence[Shape], training: bool = True) -> Iterator[Comparison]:
+def on_pubmed(shapes: Sequence[Shape], training: bool = True, peers: Sequence[str] = PEERS) -> Iterator[Comparison]:
     matrix = ppr_neighbors(graphs.load("pubmed"))
     for shape in shapes:
         for v2 in (False, True):
-            yield from compare("Pubmed", matrix, shape, v2, training)
+            yield from compare("Pubmed", matrix, shape, v2, training, peers)
 
 
 def comparisons() -> Iterator[Comparison]:
@@ -122,5 +158,6 @@ def comparisons() -> Iterator[Comparison]:
 
 
 if __name__ == "__main__":
-    for row in on_pubmed([(int(heads), int(width)) for heads, width in (shape.split("x") for shape in sys.argv[1:])]):
+    chosen = [(int(heads), int(width)) for heads, width in re.findall(r"(\d+)x(\d+)", " ".join(sys.argv[1:]))]
+    for row in on_pubmed(chosen, peers=["DGL"] if "--dgl" in sys.argv else PEERS):
         print(f"{row.case}: {row.our_seconds * 1e3:.1f} ms, {row.ratio:.1f}× {row.peer}; {row.note}", flush=True)
