@@ -32,3 +32,12 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
         for each in accelerators:
             torch.get_device_module(each).set_rng_state(torch.Generator(each).manual_seed(seed).get_state(), each)
         yield
+
+
+@contextmanager
+def explaining_memory() -> Iterator[None]:
+    """Turn a full GPU into a ``MemoryError`` that says what to do. It also decorates a function."""
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise MemoryError("the GPU ran out of memory: set a smaller batch_size, or use the device 'cpu'") from error

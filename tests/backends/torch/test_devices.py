@@ -3,7 +3,7 @@ from unittest.mock import Mock
 import pytest
 import torch
 
-from backends.torch.devices import choose_device, seeded
+from backends.torch.devices import choose_device, explaining_memory, seeded
 
 
 def test_a_card_that_torch_cannot_run_gives_the_cpu_or_an_error(monkeypatch):
@@ -15,6 +15,12 @@ def test_a_card_that_torch_cannot_run_gives_the_cpu_or_an_error(monkeypatch):
         assert choose_device("auto") == torch.device("cpu")
     with pytest.raises(ValueError, match=r"'cuda' is not available.*no kernel image$"):
         choose_device("cuda")
+
+
+def test_a_full_gpu_is_a_memory_error_with_advice():
+    step = explaining_memory()(Mock(side_effect=torch.OutOfMemoryError("CUDA out of memory")))
+    with pytest.raises(MemoryError, match="smaller batch_size"):
+        step()
 
 
 def test_seeding_the_cpu_leaves_accelerators_alone(monkeypatch):
