@@ -153,7 +153,7 @@ class Mixed(Stepwise):
     def _join(self, h: Tensor, late: Features) -> Tensor:
         assert self.late is not None
         assert self.beside_late is not None
-        return h + self._activated(self.beside_late(h) + self.late(late, len(h)))
+        return h + self._activated(self.beside_late(h) + self.late(late, h.shape[0]))
 
     def _activated(self, h: Tensor) -> Any:
         return functional.dropout(self.activation(h), self.dropout, self.training)
