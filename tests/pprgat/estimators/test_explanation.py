@@ -6,53 +6,26 @@ import numpy as np
 import polars as pl
 import pytest
 import scipy.sparse as sp
-from planted import hide, planted
+from networks import GRAPH, HIDDEN, NETWORKS, SHOWN, X, Y, blend_of_all, fit, single
 
 from backends.common.tasks import Task
 from pprcore import Graph, exact_ppr
 from pprgat import NodeClassifier
-from pprgat.estimators import explaining, fitting
-from pprgat.estimators.blend import Blend
-from pprgat.estimators.ensemble import Ensemble
+from pprgat.estimators import explaining
 from pprgat.training.known_labels import KnownLabels
 from pprgat.training.problem import Scene
 from pprgat.training.structure import Structure
 
-GRAPH, X, Y = planted(signal=1.0)
-SHOWN, HIDDEN = hide(Y)
 WORDS = explaining.Classes([0, 1, 2], False, np.ones(3))
-MIXED = {"architecture": "mixed", "attention_layers": 0, "output_layers": 0}
-NETWORKS = {
-    "nearby labels": MIXED | {"nearby_labels": 3, "degrees": True},
-    "links": MIXED | {"links": True},
-    "masked labels": MIXED | {"masked_labels": 0.5, "edge_layers": 2, "attention_layers": 1, "batch_norm": True},
-    "pprgat": {"dense_layers": 0, "attention_layers": 2, "v2": True, "k": 6},
-    "gat": {"architecture": "gat"},
-    "appnp": {"architecture": "appnp", "steps": 2},
-    "pprgo": {"architecture": "pprgo"},
-    "mlp": {"architecture": "mlp"},
-}
-
-
-def fit(settings, features=X, targets=SHOWN):
-    task = Task.of(targets, 3 if targets.ndim == 1 else targets.shape[1])
-    return fitting.fit(Graph(GRAPH), features, None, task, fitting.Request(settings={"epochs": 24} | settings)).fitted
 
 
 def explain(fitted, scene, node, words=WORDS):
     return explaining.explain(fitted, scene, int(node), np.ndarray.tolist, words)
 
 
-@pytest.fixture(scope="module")
-def singles():
-    return {name: fit(settings) for name, settings in NETWORKS.items()}
-
-
-@pytest.fixture(scope="module")
-def blended(singles):
-    members = [fitted.ensemble.members[0] for fitted in singles.values()]
-    blend = Blend(np.array([0.3, 0.2, 0.2, 0.1, 0.05, 0.05, 0.05, 0.05]), np.array([0.1, 0, -0.1]))
-    return replace(singles["links"], ensemble=Ensemble(members, blend, blend))
+@pytest.fixture
+def blended():
+    return blend_of_all()
 
 
 def without(scene, nodes=(), columns=()):
@@ -93,8 +66,8 @@ def test_removing_what_is_named_changes_a_blends_margin_far_more_than_removing_a
 
 @pytest.mark.parametrize("name", NETWORKS)
 @pytest.mark.parametrize("sparse", [False, True])
-def test_contributions_of_features_are_the_slopes_that_finite_differences_give(singles, name, sparse):
-    fitted, node = singles[name], 8
+def test_contributions_of_features_are_the_slopes_that_finite_differences_give(name, sparse):
+    fitted, node = single(name), 8
     scene = fitted.scene(Graph(GRAPH), X, whole=False)
     rows = scene.features.take(np.arange(300))
 
@@ -112,8 +85,8 @@ def test_contributions_of_features_are_the_slopes_that_finite_differences_give(s
         assert (above - below) / 4e-3 == pytest.approx(expected, abs=0.02, rel=0.03)
 
 
-def test_links_are_credited_to_the_neighbours_under_any_numbering(singles):
-    fitted, order = singles["links"], np.random.default_rng(0).permutation(300)
+def test_links_are_credited_to_the_neighbours_under_any_numbering():
+    fitted, order = single("links"), np.random.default_rng(0).permutation(300)
     first = explain(fitted, fitted.scene(Graph(GRAPH), X), 7)
     assert set(first.neighbors["node"]) == {7, *GRAPH[[7]].indices}
     scene = fitted.scene(Graph(GRAPH[order][:, order]), X[order], pl.Series(order).cast(pl.String))
