@@ -18,7 +18,7 @@ from backends.torch.devices import choose_device
 from backends.torch.distributed import Team
 from pprcore._helpers import checks
 from pprcore._helpers.progress import progress_bar
-from pprgat.estimators import fitting, formats, inputs, saved, supervision
+from pprgat.estimators import explaining, export, fitting, formats, inputs, saved, supervision
 from pprgat.estimators.conventions import Conventions
 from pprgat.estimators.fitted import Fitted
 from pprgat.estimators.folders import Writer
@@ -188,13 +188,17 @@ class NodeEstimator(Conventions, ABC):
         result = fitting.fit(data.graph, data.features, given.index.as_text, task, request, held_out, ppr, self.note)
         learner._calibrate(task, result)
         selection, metric = result.selection, METRICS[task.metric]
-        score = metric.score(learner._outcome(selection.logits, data, result.validation))
+        outcome = learner._outcome(selection.logits, data, result.validation)
         architectures = {member.recipe.architecture for member in selection.ensemble.members}
         origin = Origin.of(data, data.features is None or not architectures <= {"mlp", "gat", "appnp"})
         vars(self).update(vars(learner))
         self._keep(result.fitted, origin, Team.on(self.device, self.distributed).rank)
         self.validation_: saved.Validation | None = saved.Validation(
-            metric=task.metric, score=score, scored_on=result.scored_on, nodes=len(result.validation)
+            metric=task.metric,
+            score=metric.score(outcome),
+            usual_score=METRICS[self._usual_metric].score(outcome),
+            scored_on=result.scored_on,
+            nodes=len(result.validation),
         )
         self.trials_ = [each._replace(score=each.score and metric.sign * each.score) for each in selection.trials]
         self.history_: list[dict[str, Any]] = [check._asdict() for check in selection.history]
@@ -287,6 +291,52 @@ class NodeEstimator(Conventions, ABC):
             outcomes["without the graph"] = plain._outcome(logits, data, tested)
         names, known = data.classes or data.targets or [], supervision.for_training(given, shown, None, None)[0]
         return Report.of(outcomes, supervision.task_of(known), list(map(str, names)))
+
+    def explain(
+        self,
+        graph: GraphInput,
+        features: FeatureInput = None,
+        node: Any = None,
+        *,
+        target: str | None = None,
+        ids: Ids = None,
+        ppr: Store = None,
+    ) -> Any:
+        """The nodes and the features that a prediction rests on.
+
+        Parameters
+        ----------
+        node
+            An id, or a list or an array of them. After a `GraphData` it may come second.
+        target
+            Which of a regressor's `targets_`; by default, the first.
+
+        Returns
+        -------
+        An `Explanation`, or a list of them. ``print`` one, or read its tables ``neighbors`` and ``features``.
+        """
+        if node is None and isinstance(graph, GraphData):
+            features, node = None, features
+        if node is None:
+            raise TypeError("explain needs a node")
+        several = isinstance(node, list | range | pl.Series) or getattr(node, "ndim", 0) > 0
+        data, scene, wanted = self._prepare(graph, features, node if several else [node], ids, ppr)
+        found = explaining.explain_all(self._fitted, scene, wanted, data.ids, self._wording(target))
+        return found if several else found[0]
+
+    def to_torch(
+        self, graph: GraphInput, features: FeatureInput = None, *, ids: Ids = None, ppr: Store = None
+    ) -> export.Exportable:
+        """The whole model as one torch module, with its arguments for this graph.
+
+        Returns
+        -------
+        ``module, arguments, shapes``. ``module(*arguments)`` is `predict_proba` or, for a regressor, (nodes, targets)
+        of `predict`. ``torch.export.export(module, arguments, dynamic_shapes=shapes)`` takes any graph's arguments.
+        """
+        self._check_fitted()
+        scene = self._scene(Given.of(graph, features, ids, self.note), ppr, whole=False)
+        return export.exportable(self._fitted, scene, self._last_layer())
 
     def save(self, folder: str | os.PathLike[str], extra: Mapping[str, Writer] | None = None) -> None:
         """Write JSON and safetensors. An earlier model in the folder stays whole until this one is.
@@ -448,6 +498,13 @@ class NodeEstimator(Conventions, ABC):
     @abstractmethod
     def _outcome(self, logits: Floats, data: GraphData, nodes: Nodes) -> Outcome:
         """Its first columns are the classes or the targets of `data`."""
+
+    @abstractmethod
+    def _wording(self, target: str | None) -> explaining.Wording: ...
+
+    @abstractmethod
+    def _last_layer(self) -> "torch.nn.Module":
+        """From logits to what users get."""
 
     @abstractmethod
     def _state(self) -> dict[str, np.ndarray]: ...

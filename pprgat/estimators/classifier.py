@@ -10,7 +10,7 @@ import polars as pl
 from backends.common.metrics import Outcome
 from backends.common.tasks import Floats, Nodes, OneLabel, SeveralLabels, Task
 from pprgat.columns import labels as labelling
-from pprgat.estimators import saved, supervision
+from pprgat.estimators import explaining, export, saved, supervision
 from pprgat.estimators.base import MANY_NODES, NodeEstimator
 from pprgat.estimators.decisions import ClassWeight, check_class_weight, lifts_for
 from pprgat.estimators.fitting import Result
@@ -195,6 +195,14 @@ class NodeClassifier(NodeEstimator):
         outcome.probabilities[:, own], outcome.predicted[:, own] = chances, self._kind.decide(chances, self._lifts)
         outcome.actual[:, : len(theirs)] = actual
         return outcome
+
+    def _wording(self, target: str | None) -> explaining.Classes:
+        if target is not None:
+            raise ValueError("a target is chosen among numbers, and this model predicts classes")
+        return explaining.Classes(self._names, self.multi_label_, self._lifts)
+
+    def _last_layer(self) -> Any:
+        return export.to_probabilities(self.multi_label_)
 
     def _state(self) -> dict[str, np.ndarray]:
         return {"lifts": self._lifts, "rarer": self._rarer}

@@ -73,25 +73,35 @@ class Number:
 
     column: int
     name: str
-    #: From a network's (nodes, targets) outputs to the targets' own units.
-    restore: Callable[[Floats], Floats]
+    #: From (nodes, targets) of outputs, and of known labels, to the targets' own units.
+    predict: Callable[[Floats], Floats]
+    unscale: Callable[[Floats], Floats]
 
     def predicted(self, logits: Floats) -> list[Any]:
-        values = self.restore(logits.astype(np.float64))[:, self.column]
-        return [None if np.isnan(value) else value for value in values.tolist()]
+        return self.predict(logits.astype(np.float64))[:, self.column].tolist()
 
-    known = predicted
+    def known(self, labels: Floats) -> list[Any]:
+        return [None if np.isnan(value) else value for value in self.unscale(labels)[:, self.column].tolist()]
 
     def aim(self, logits: Floats) -> Aim:
         unit = np.arange(len(logits)) == self.column
         below, above = self.predicted(logits + np.outer([-1e-3, 1e-3], unit))
-        return Aim(unit * (above - below) / 2e-3, f"the predicted {as_text(self.name)}", None)
+        return Aim(
+            unit * (above - below) / 2e-3,
+            "the prediction" + f" of {as_text(self.name)}" * (self.name != "0" or len(unit) > 1),
+            None,
+        )
 
 
-def explain(
-    fitted: Fitted, scene: Scene, node: int, names: Callable[[Nodes], list[Any]], words: Wording
+def explain_all(fitted: Fitted, scene: Scene, nodes: Any, ids: pl.Series, words: Wording) -> list[Explanation]:
+    """Of the nodes at these positions."""
+    headings = fitted.encoder.names if fitted.encoder else []
+    return [_explain(fitted, scene, int(node), ids, headings, words) for node in nodes]
+
+
+def _explain(
+    fitted: Fitted, scene: Scene, node: int, ids: pl.Series, headings: list[str], words: Wording
 ) -> Explanation:
-    """Of the node at this position. `names` gives the ids of some positions."""
     ensemble, known, target = fitted.ensemble, scene.known, np.array([node])
     logits = ensemble.logits(scene, target)
     if not np.isfinite(logits).all():
@@ -106,10 +116,8 @@ def explain(
     scores = dict(zip(row.indices, row.data, strict=True))
     labels = known.all_labels[known.present][is_known]
     given = dict(zip(known.nodes[is_known], words.known(labels), strict=True)) if len(labels) else {}
-    ids = names(nodes)
     neighbors = {
-        # A table's column has one type, and a NetworkX graph's nodes may be anything.
-        "node": ids if {type(name) for name in ids} in ({int}, {str}) else list(map(str, ids)),
+        "node": ids.gather(nodes),
         "ppr": np.array([scores.get(other, 0) for other in nodes], np.float32),
         "attention": parts.attention[nodes].astype(np.float32),
         "label": words.predicted(ensemble.logits(scene, nodes)),
@@ -117,7 +125,7 @@ def explain(
         "contribution": by_node[nodes],
     }
 
-    columns, headings = _ranked(parts.by_feature), fitted.encoder.names if fitted.encoder else []
+    columns = _ranked(parts.by_feature)
     features = {
         "feature": pl.Series([headings[column] for column in columns], dtype=pl.String),
         "contribution": parts.by_feature[columns],
@@ -126,7 +134,7 @@ def explain(
     totals, own = {source: float(each.sum()) for source, each in parts.by_node.items()}, parts.by_node[FEATURES][node]
     totals = {"own features": float(own), "other nodes' features": totals.pop(FEATURES) - float(own)} | totals
     return Explanation(
-        names(target)[0],
+        ids[node],
         words.predicted(logits)[0],
         aim.confidence,
         pl.DataFrame(neighbors, strict=False),

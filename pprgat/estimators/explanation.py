@@ -42,7 +42,7 @@ class Explanation:
         lines = [f"Node {as_text(self.node)}: {self.verdict}", f"Contributions to {self.quantity}: {sources or 'none'}"]
         nodes = [
             (
-                as_text(row["node"]) + " (itself)" * (row["node"] in (self.node, str(self.node))),
+                as_text(row["node"]) + " (itself)" * (row["node"] == self.node),
                 *(_signed(row["contribution"]), f"{row['ppr']:.4f}", f"{row['attention']:.4f}"),
                 *(as_text(row["label"]), as_text(row["known"])),
             )

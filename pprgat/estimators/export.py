@@ -1,6 +1,5 @@
 """A fitted model, with its scaling and its blend, as one torch module."""
 
-from collections.abc import Callable
 from copy import deepcopy
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ from pprcore._helpers.rows import take_rows
 from pprcore.batches.fields import unwrapped
 from pprgat.columns import Encoder
 from pprgat.columns.raw import stacked
+from pprgat.columns.targets import Scale
 from pprgat.estimators.fitted import Fitted
 from pprgat.training.known_labels import FOLDS
 from pprgat.training.problem import Scene
@@ -56,10 +56,27 @@ class Scaling(nn.Module):
         return torch.where(x.isnan(), self.fill, levels)[self.order].T.float().contiguous()
 
 
+class Unscaling(nn.Module):
+    """The mean of ``scale.undo(logits + shift)`` over some `shifts`."""
+
+    def __init__(self, scale: Scale, shifts: np.ndarray) -> None:
+        super().__init__()
+        self.scale, self.shifts = _buffer(np.array(scale)), _buffer(shifts)
+
+    def forward(self, logits: Tensor) -> Tensor:
+        origins, bends, means, spreads, lows, highs = self.scale
+        values = (logits[:, None] + self.shifts).clamp(lows, highs) * spreads + means
+        return torch.where(bends > 0, values.sinh() / bends, values).mean(1) + origins
+
+
+def to_probabilities(several_labels: bool) -> nn.Module:
+    return nn.Sigmoid() if several_labels else nn.Softmax(dim=1)
+
+
 class Blended(nn.Module):
     """From `Exportable.arguments` to a prediction for each node. `finish` takes the logits."""
 
-    def __init__(self, fitted: Fitted, finish: Callable[[Tensor], Tensor]) -> None:
+    def __init__(self, fitted: Fitted, finish: nn.Module) -> None:
         super().__init__()
         members, self.finish = fitted.ensemble.members, finish
         self.scaling = Scaling(fitted.encoder) if fitted.encoder else None
@@ -81,7 +98,7 @@ class Blended(nn.Module):
         return self.finish(total)
 
 
-def exportable(fitted: Fitted, scene: Scene, finish: Callable[[Tensor], Tensor]) -> Exportable:
+def exportable(fitted: Fitted, scene: Scene, finish: nn.Module) -> Exportable:
     """`scene` must be made with ``whole=False``, which keeps the unscaled features."""
     nodes, shapes = np.arange(scene.known.count, dtype=np.int32), torch.export.ShapesCollection()
 

@@ -12,7 +12,7 @@ from backends.common.tasks import Floats, Nodes, Task
 from pprcore._helpers import checks
 from pprgat.columns import targets
 from pprgat.columns.targets import Scale
-from pprgat.estimators import saved, supervision
+from pprgat.estimators import explaining, export, saved, supervision
 from pprgat.estimators.base import NodeEstimator
 from pprgat.estimators.fitting import Result
 from pprgat.estimators.index import Wanted
@@ -100,10 +100,14 @@ class NodeRegressor(NodeEstimator):
         return np.column_stack([np.interp(levels, LEVELS, errors) for errors in self._errors.T])
 
     def _values(self, logits: Floats) -> Floats:
+        shifts = self._shifts()
+        return sum(self._scale.undo(logits + shift) for shift in shifts) / len(shifts)  # type: ignore[return-value]
+
+    def _shifts(self) -> Floats:
         """The mean of a skewed target is not its scaled mean taken back, so the errors are added first (Duan 1983)."""
         if self._median or not self._scale.bends.any():
-            return self._scale.undo(logits + self._errors_at([0.5]) * self._median)
-        return sum(self._scale.undo(logits + error) for error in self._errors_at(AVERAGED)) / len(AVERAGED)  # type: ignore[return-value]
+            return self._errors_at([0.5]) * self._median
+        return self._errors_at(AVERAGED)
 
     def _interval(self, logits: Floats) -> list[Floats]:
         tail = (1 - checks.number("coverage", self.coverage, 0, 1)) / 2
@@ -155,6 +159,13 @@ class NodeRegressor(NodeEstimator):
         elif len(names) != len(self.targets_):
             raise ValueError(f"the model has {len(self.targets_)} targets, and labels has {len(names)}")
         return Outcome(values, values, supervision.labels_of(data)[nodes])
+
+    def _wording(self, target: str | None) -> explaining.Number:
+        name = self.targets_[0] if target is None else checks.choice("target", str(target), self.targets_)
+        return explaining.Number(self.targets_.index(name), name, self._values, self._scale.undo)
+
+    def _last_layer(self) -> Any:
+        return export.Unscaling(self._scale, self._shifts())
 
     def _state(self) -> dict[str, np.ndarray]:
         return {"errors": self._errors, "scale": np.array(self._scale), "median": np.array([self._median])}

@@ -29,6 +29,8 @@ class Validation(BaseModel):
     #: A key of ``backends.common.metrics.METRICS``.
     metric: str
     score: float
+    #: By the metric of the estimator's `score`: accuracy, micro-F1 or R².
+    usual_score: float
     #: "validation", "cross-validation" or, with too few labels to hold any out, "training".
     scored_on: str
     nodes: int

@@ -10,7 +10,7 @@ from networks import GRAPH, HIDDEN, NETWORKS, SHOWN, X, Y, blend_of_all, fit, si
 
 from backends.common.tasks import Task
 from pprcore import Graph, exact_ppr
-from pprgat import NodeClassifier
+from pprgat import NodeClassifier, NodeRegressor
 from pprgat.estimators import explaining
 from pprgat.training.known_labels import KnownLabels
 from pprgat.training.problem import Scene
@@ -20,7 +20,7 @@ WORDS = explaining.Classes([0, 1, 2], False, np.ones(3))
 
 
 def explain(fitted, scene, node, words=WORDS):
-    return explaining.explain(fitted, scene, int(node), np.ndarray.tolist, words)
+    return explaining.explain_all(fitted, scene, [node], pl.Series(range(300)), words)[0]
 
 
 @pytest.fixture
@@ -132,15 +132,27 @@ def test_it_is_of_the_prediction_that_was_made(blended):
 
 
 def test_a_number_is_explained_in_its_own_units():
-    targets = np.where(HIDDEN[:, None], np.nan, X[:, 3:5]).astype(np.float32)
-    fitted = fit(NETWORKS["nearby labels"], targets=targets)
-    scene, node = fitted.scene(Graph(GRAPH), X), 1 + 2 * X[1::2, 4].argmax()
-    plain, scaled = (explain(fitted, scene, node, explaining.Number(1, "y", lambda z, a=a: a * z)) for a in (1, 100))
-    assert plain.label == pytest.approx(fitted.ensemble.logits(scene)[node, 1], 1e-4)
-    assert plain.features["feature"][0] == "4"
-    assert scaled.features["contribution"][0] == pytest.approx(100 * plain.features["contribution"][0], 1e-3)
-    assert plain.features["contribution"][0] > 0
-    assert str(plain).startswith(f"Node {node}: {plain.label:.6g}\nContributions to the predicted y: own features +")
+    targets = pl.DataFrame({"size": X[:, 3], "price": 1000 * X[:, 4] + 5000})
+    known = targets.select(pl.when(pl.Series(~HIDDEN)).then(pl.all()))
+    model = NodeRegressor(epochs=60, settings=NETWORKS["nearby labels"]).fit(GRAPH, X, known)
+    node = 1 + 2 * X[1::2, 4].argmax()
+    explanation = model.explain(GRAPH, X, node, target="price")
+    assert explanation.label == pytest.approx(model.predict(GRAPH, X)[node, 1], 1e-4)
+    assert explanation.features.row(0)[:2] == ("4", pytest.approx(explanation.label - 5000, 0.3))
+    listed = explanation.neighbors.drop_nulls("known")
+    np.testing.assert_allclose(listed["known"], targets["price"][listed["node"]], rtol=1e-5)
+    assert str(explanation).startswith(
+        f"Node {node}: {explanation.label:.6g}\nContributions to the prediction of price"
+    )
+
+
+def test_several_labels_are_explained_together_and_none_by_the_nearest():
+    model = NodeClassifier(epochs=40).fit(GRAPH, X, [[set(), {"a"}, {"a", "b"}][code] for code in Y])
+    labels, confidences = model.decide(model.predict_proba(GRAPH, X))
+    nodes = [labels.index(wanted) for wanted in ([], ["a", "b"])]
+    for node, explanation in zip(nodes, model.explain(GRAPH, X, nodes), strict=True):
+        assert (explanation.label, explanation.confidence) == (labels[node], pytest.approx(confidences[node], 1e-4))
+        assert sum(explanation.sources.values()) > 0
 
 
 @pytest.mark.parametrize("layers", [1, 2])

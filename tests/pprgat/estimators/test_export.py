@@ -3,14 +3,16 @@
 import io
 
 import numpy as np
+import polars as pl
 import pytest
 import scipy.sparse as sp
 import torch
-from networks import GRAPH, NETWORKS, X, blend_of_all, fit
+from networks import GRAPH, NETWORKS, X, Y, blend_of_all, fit
 from numpy.testing import assert_allclose
 from planted import planted
 
 from pprcore import Graph
+from pprgat import NodeClassifier, NodeRegressor
 from pprgat.columns import Encoder
 from pprgat.estimators.export import Scaling, exportable
 
@@ -45,3 +47,15 @@ def test_without_features(name):
     scene = fitted.scene(Graph(GRAPH), None)
     module, arguments, _ = exportable(fitted, scene, torch.nn.Identity())
     assert_allclose(module(*arguments).detach(), fitted.ensemble.logits(scene), atol=1e-4)
+
+
+def test_the_estimators_modules_give_their_predictions():
+    frame = pl.DataFrame(X, list("fedcba")).with_columns(pl.when(pl.col("a") < 1).then("a"))
+    skewed = np.column_stack([np.exp(X[:, 0] + X[:, 2]), X[:, 1] + X[:, 3]])
+    for model, labels in (NodeClassifier(), Y), (NodeClassifier(), X[:, :2] > 0), (NodeRegressor(), skewed):
+        model.set_params(epochs=4, settings=NETWORKS["nearby labels"]).fit(GRAPH, frame, labels)
+        module, arguments, shapes = model.to_torch(GRAPH, frame)
+        expected = getattr(model, "predict_proba", model.predict)(GRAPH, frame)
+        assert_allclose(module(*arguments).detach(), expected, rtol=1e-4, atol=1e-5)
+    program = torch.export.export(module, arguments, dynamic_shapes=shapes).module()
+    assert_allclose(program(torch.tensor(frame.to_numpy()).double(), arguments[1]).detach(), expected, 1e-4, 1e-5)
