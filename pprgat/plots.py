@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from backends.common.metrics import METRICS
 from pprcore._helpers.extras import require
 from pprcore._helpers.files import atomic_path
 from pprgat.estimators.explanation import Explanation, as_text
@@ -32,8 +33,17 @@ def check_destination(path: Path, panels: int = 1) -> None:
         raise ValueError(f"a plot takes at most {MOST_PANELS} nodes, not {panels}")
 
 
-def plot_history(history: Sequence[Mapping[str, float]], path: str | os.PathLike[str]) -> None:
-    """The losses and the validation score of an estimator's ``history_``, with the epoch that was kept."""
+def plot_history(
+    history: Sequence[Mapping[str, float]],
+    path: str | os.PathLike[str],
+    metric: str | None = None,
+    scored_on: str = "validation",
+) -> None:
+    """The losses and the score of an estimator's ``history_``, with the epoch that was kept.
+
+    `metric` and `scored_on`, as in its ``validation_``, name the score.
+    """
+    title, sign = (METRICS[metric].title, METRICS[metric].sign) if metric else ("score", 1)
     check_destination(Path(path))
     epochs = [check["epoch"] for check in history]
     kept = max(history, key=lambda check: (check["val_score"], -check["val_loss"]))
@@ -41,12 +51,12 @@ def plot_history(history: Sequence[Mapping[str, float]], path: str | os.PathLike
         figure = Figure((9, 3.4), layout="constrained")
         losses, scores = figure.subplots(1, 2)
         losses.plot(epochs, [check["train_loss"] for check in history], color=GREY, label="training, with dropout")
-        losses.plot(epochs, [check["val_loss"] for check in history], color=BLUE, label="validation")
-        scores.plot(epochs, [check["val_score"] for check in history], color=BLUE)
-        label = f"kept: epoch {kept['epoch']:.0f}, {kept['val_score']:.3f}"
-        scores.plot(kept["epoch"], kept["val_score"], "o", color="black", label=label)
-        for axes, title in ((losses, "Loss"), (scores, "Validation score")):
-            axes.set(title=title, xlabel="epoch")
+        losses.plot(epochs, [check["val_loss"] for check in history], color=BLUE, label=scored_on)
+        scores.plot(epochs, [sign * check["val_score"] for check in history], color=BLUE)
+        label = f"kept: epoch {kept['epoch']:.0f}, {sign * kept['val_score']:.3f}"
+        scores.plot(kept["epoch"], sign * kept["val_score"], "o", color="black", label=label)
+        for axes, heading in ((losses, "Loss"), (scores, f"{scored_on.capitalize()} {title}")):
+            axes.set(title=heading, xlabel="epoch")
             axes.xaxis.set_major_locator(MaxNLocator(integer=True))
             axes.spines[["top", "right"]].set_visible(False)
             axes.legend(frameon=False)
