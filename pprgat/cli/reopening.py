@@ -55,7 +55,7 @@ class Reopened:
             note("--edges replaces the graph: the training edges are not used. To add to them, pass --add-edges")
         self._name_changes(origin, is_trained)
         # Whether a file has a header is a fact of that file.
-        options = replace(origin.options, **({} if is_trained else {"header": None}) | reading)
+        options = replace(origin.options if is_trained else replace(origin.options, header=None), **reading)
         data = read_graph(self.edges, self.features, options=options, schema=origin.schema, note=note, mapped=True)
         tell(f"Read {data}")
         for path in self.added:

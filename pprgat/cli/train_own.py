@@ -99,6 +99,8 @@ def _read(job: OwnFiles, reading: dict[str, Any]) -> GraphData:
 
     data = read_graph(job.edges, features, labels, Options(**reading), note=note, mapped=True, split=job.split)
     tell(f"Read {data}")
+    if data.task == "regression":
+        data = replace(data, labels=supervision.labels_of(data).reshape(len(data.ids), -1))
     if data.task == "regression" and "task" not in reading:
         note("the labels are numbers, so this is a regression; --task classification would take them as classes")
     if data.split is None and "split_index" in reading:

@@ -75,7 +75,7 @@ class Number:
     name: str
     #: From (nodes, targets) of outputs, and of known labels, to the targets' own units.
     predict: Callable[[Floats], Floats]
-    unscale: Callable[[Floats], Floats]
+    unscale: Callable[[Any], Floats]
 
     def predicted(self, logits: Floats) -> list[Any]:
         return self.predict(logits.astype(np.float64))[:, self.column].tolist()

@@ -1,47 +1,27 @@
-import csv
 import json
-import shlex
+import warnings
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
 import scipy.sparse as sp
+from commands import AUTOMATIC, CLASSES, GRAPH, IDS, TRAIN, X, Y, read, run, write, write_files
 from planted import hide, planted
+from polars.testing import assert_frame_equal
 from processes import pprgat, python
 from typer.testing import CliRunner
 
 from pprgat import NodeClassifier, read_graph
 from pprgat.cli import app
-
-GRAPH, X, Y = planted(150, signal=2)
-IDS = ["007", "7", "1.0", "NA", "=SUM(A1)", 'a "b", c', "$x^$", *(f"n{node}" for node in range(7, 150))]
-CLASSES = np.array(["01", "big cat", "=dog"])
-TRAIN = "train --edges edges.csv --features features.csv --labels labels.csv --out model"
-
-
-def write(name, header, rows):
-    with open(name, "w", newline="") as file:
-        csv.writer(file).writerows([header, *rows])
-
-
-def read(name):
-    with open(name, newline="") as file:
-        return [{key: cell.strip() for key, cell in row.items()} for row in csv.DictReader(file)]
-
-
-def run(command):
-    result = CliRunner().invoke(app, shlex.split(command), catch_exceptions=False)
-    assert result.exit_code == 0, result.output
-    return result
+from pprgat.estimators import fitting
 
 
 @pytest.fixture(autouse=True)
 def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    write("edges.csv", ["source", "target"], [(IDS[i], IDS[j]) for i, j in zip(*sp.triu(GRAPH).coords, strict=True)])
-    write("features.csv", ["id", *"abcdef"], [(node, *row) for node, row in zip(IDS, X, strict=True)][::-1])
-    write("labels.csv", ["id", "label"], list(zip(IDS, CLASSES[Y], strict=True))[:100])
+    write_files()
 
 
 def test_train_predict_and_explain_keep_the_ids():
@@ -81,6 +61,7 @@ def test_test_labels_change_the_score_and_nothing_else():
         write("labels.csv", ["id", "label"], list(zip(IDS, CLASSES[labels], strict=True))[:100])
         reports.append(json.loads(run(f"{TRAIN} --split split.csv --json --epochs 40").stdout))
         outputs.append({path.name: path.read_bytes() for path in Path("model").iterdir()})
+        outputs[-1]["model.json"] = json.loads(outputs[-1]["model.json"]) | {"origin": "has the files' hashes"}
     assert outputs[0] == outputs[1]
     assert reports[0]["test_nodes"] == 30
     assert reports[0]["test_score"] > 0.85 > 0.15 > reports[1]["test_score"]
@@ -90,12 +71,13 @@ def test_several_labels_without_features():
     names = ["a", "a|b", "c"]
     write("labels.csv", ["id", "tags"], [(node, names[code]) for node, code in zip(IDS[:100], Y, strict=False)])
     assert (
-        json.loads(run("train --edges edges.csv --labels labels.csv --out model --json").stdout)["metric"] == "micro-F1"
+        json.loads(run("train --edges edges.csv --labels labels.csv --out model --json --effort fast").stdout)["metric"]
+        == "micro-F1"
     )
     run("predict model --out out.csv")
     predicted = {row["id"]: row["label"] for row in read("out.csv")}
     assert np.mean([predicted[IDS[node]] == names[Y[node]] for node in range(100, 150)]) > 0.8
-    assert "attention" in run("explain model NA").stdout
+    assert "known labels +" in run("explain model NA").stdout
 
 
 def test_a_model_from_python_keeps_its_direction_on_the_command_line():
@@ -128,11 +110,12 @@ def test_help_and_ppr_load_no_framework():
     printed = python("""
         import sys
         from pprgat.cli import app
-        for arguments in (["train", "--help"], ["ppr", "edges.csv", "--out", "ppr.csv"]):
+        for arguments in (["train", "--help"], ["--version"], ["ppr", "edges.csv", "--out", "ppr.csv"]):
             app(arguments, standalone_mode=False)
             print("loaded", sorted({"numpy", "torch", "tensorflow", "matplotlib"} & set(sys.modules)))
     """)
-    assert [line for line in printed.splitlines() if "loaded" in line] == ["loaded []", "loaded ['numpy']"]
+    assert [line for line in printed.splitlines() if "loaded" in line] == ["loaded []"] * 2 + ["loaded ['numpy']"]
+    assert f"pprgat {version('pprgat')}\n" in printed
 
 
 @pytest.mark.parametrize(
@@ -180,3 +163,124 @@ def test_a_model_from_the_command_line_takes_the_files_column_order_in_python():
     pl.read_csv("features.csv", infer_schema=False).select("id", *"abcdef").write_csv("features.csv")
     run(f"{TRAIN} --epochs 4")
     assert Path("model/predictions.csv").read_text() == first
+
+
+def test_without_a_setting_the_networks_are_chosen_and_with_one_just_that_is_trained(monkeypatch):
+    asked, plan_for = [], fitting.plan_for
+
+    def brief(sizes, effort, chosen, *others, **named):
+        asked.append((effort, chosen))
+        return plan_for(sizes, "fast", chosen | {"epochs": 2}, *others, **named)
+
+    monkeypatch.setattr(fitting, "plan_for", brief)
+    for options in ("", "--effort BEST --eps 1e-4", "--model pprgat-plus"):
+        result = run(f"{AUTOMATIC} {options}")
+    chosen = [each for each in asked if each[1].get("architecture") != "mlp"]  # not the report's baseline
+    assert [effort for effort, _ in chosen] == ["standard", "best", "standard"]
+    assert [each for _, each in chosen] == [{"eps": "auto"}, {"eps": 1e-4}, {"eps": "auto", "architecture": "pprgat"}]
+    assert "Tried" in result.stderr
+    assert "--effort has no effect" in run(f"{AUTOMATIC} --effort best --k 8").stderr
+
+
+def test_two_classes_get_named_scores_and_a_column_to_rank_by():
+    write("labels.csv", ["id", "label"], zip(IDS, np.where(Y == 0, "fraud", "fine"), strict=True))
+    summary = json.loads(run(f"{TRAIN} --json --metric average-precision --class-weight none").stdout)
+    table = pl.DataFrame(read("model/predictions.csv"))
+    assert table.columns == ["id", "label", "confidence", "split", "p_fraud"]
+    tested = table.filter(split="test")
+    actual = np.array([Y[IDS.index(node)] == 0 for node in tested["id"]])
+    right = (tested["label"] == "fraud").to_numpy() == actual
+    assert (summary["metric"], summary["test_nodes"]) == ("accuracy", len(tested))
+    assert summary["test_score"] == pytest.approx(right.mean())
+    assert summary["balanced_accuracy"] == pytest.approx((right[actual].mean() + right[~actual].mean()) / 2)
+    assert summary["validation"]["metric"] == "average_precision"
+    assert summary["val_score"] * summary["validation"]["nodes"] % 1 == pytest.approx(0, abs=1e-6)  # an accuracy
+    text = run(TRAIN).stdout
+    assert all(name in text for name in ("ROC AUC", "average precision", "without the graph", "constant"))
+
+
+def test_runs_are_single_runs_with_the_next_seeds_and_the_first_is_saved():
+    noisy = np.where(np.arange(150) % 3, Y, 0)
+    write("labels.csv", ["id", "label"], zip(IDS, CLASSES[noisy], strict=True))
+    singles = [json.loads(run(f"{TRAIN} --json --seed {seed}").stdout)["test_score"] for seed in (4, 3)][::-1]
+    first = Path("model/predictions.csv").read_text()
+    summary = json.loads(run(f"{TRAIN} --json --seed 3 --runs 2").stdout)
+    assert [each["test_score"] for each in summary["runs"]] == singles
+    assert (summary["test_score"], summary["test_std"]) == pytest.approx((np.mean(singles), np.std(singles, ddof=1)))
+    assert Path("model/predictions.csv").read_text() == first
+    assert "Test accuracy over 2 runs" in run(f"{TRAIN} --runs 2 --epochs 2").stdout
+
+
+def test_a_numeric_target_is_recognised_predicted_and_explained():
+    prices = 100 + 10 * (X[:, 3] + X[:, 4])
+    write("labels.csv", ["id", "price"], zip(IDS[:120], prices, strict=False))
+    result = run(f"{TRAIN} --epochs 80 --plot curves.svg --metric mae")
+    assert "this is a regression" in result.stderr
+    assert all(name in result.stdout for name in ("R²", "MAE", "RMSE"))
+    assert "Validation MAE" in Path("curves.svg").read_text()
+    run("predict model --out out.parquet")
+    table = pl.read_parquet("out.parquet")
+    assert table.columns == ["id", "prediction", "low", "high"]
+    assert np.corrcoef(table["prediction"], prices[[IDS.index(node) for node in table["id"]]])[0, 1] > 0.9
+    assert "Contributions to the prediction of price" in run("explain model n140 --plot why.png").stdout
+    for command in (f"{TRAIN} --class-weight balanced", "predict model --out out.csv --probabilities"):
+        with pytest.raises(ValueError, match="numbers"):
+            run(command)
+
+
+def test_some_nodes_and_their_vectors_come_in_the_order_asked_for():
+    run(f"{AUTOMATIC} --effort fast")
+    Path("some.txt").write_text("id\nn140\n007\n")
+    for command in ("predict", "embed"):
+        run(f"{command} model --out all.parquet")
+        run(f"{command} model --nodes some.txt --nodes 7,NA --out some.parquet")
+        whole, some = pl.read_parquet("all.parquet"), pl.read_parquet("some.parquet")
+        assert some["id"].to_list() == ["n140", "007", "7", "NA"]
+        assert_frame_equal(some, some["id"].to_frame().join(whole, "id", maintain_order="left"), abs_tol=1e-4)
+    vectors = NodeClassifier.load("model").embed(data := read_graph("edges.csv", "features.csv", note=print))
+    assert whole["id"].to_list() == data.ids.to_list()
+    np.testing.assert_allclose(whole.drop("id"), vectors, atol=1e-5)
+    with pytest.raises(ValueError, match="no node 'n999'"):
+        run("predict model --nodes n999 --out some.csv")
+
+
+@pytest.mark.parametrize("features", ["--features features.csv", ""])
+def test_added_edges_give_what_one_file_of_all_edges_gives(features):
+    old = [(IDS[i], IDS[j], 1 + (i + j) % 4) for i, j in zip(*sp.triu(GRAPH).coords, strict=True)]
+    new = [("new", "n8", 7), ("n9", "new", 0.5), old[0], ("n8", "n149", 2)]
+    for name, rows in {"edges": old, "monday": new[:2], "tuesday": new[2:], "all": old + new}.items():
+        write(f"{name}.csv", ["source", "target", "weight"], rows)
+    run(f"train --edges edges.csv {features} --labels labels.csv --out model --epochs 4 --eps 1e-7 --k 200")
+    adding = "predict model --add-edges monday.csv --add-edges tuesday.csv --out added.parquet"
+    if features:
+        with pytest.raises(ValueError, match=r"monday.csv brings the node 'new', which has no features"):
+            run(adding)
+        write(
+            "more.csv", ["id", *"abcdef"], [(node, *row) for node, row in zip([*IDS, "new"], [*X, X[0]], strict=True)]
+        )
+        features = "--features more.csv"
+    assert "replaces" not in run(f"{adding} {features}").stderr
+    assert "--edges replaces the graph" in run(f"predict model --edges all.csv {features} --out all.parquet").stderr
+    assert_frame_equal(*(pl.read_parquet(f"{name}.parquet").sort("id") for name in ("added", "all")), abs_tol=1e-4)
+
+
+@pytest.mark.filterwarnings("always")
+def test_a_warning_is_a_plain_note_and_a_traceback_can_be_had(monkeypatch):
+    def warn_and_fail(*arguments, **options):
+        warnings.warn("something to know", stacklevel=1)
+        raise ValueError("deep inside")
+
+    monkeypatch.setattr("pprgat.cli.train_own.read_graph", warn_and_fail)
+    assert CliRunner().invoke(app, TRAIN.split()).stderr == "Note: something to know\n"
+    command = ["ppr", "edges.csv", "--out", "out.docx"]
+    assert "Traceback" in pprgat("--traceback", *command).stderr
+    assert "Traceback" in pprgat(*command, PPRGAT_TRACEBACK="1").stderr
+
+
+def test_of_torchruns_other_processes_none_prints_or_writes(monkeypatch):
+    run(f"{TRAIN} --epochs 2")
+    monkeypatch.setenv("TORCHELASTIC_RUN_ID", "test")
+    monkeypatch.setenv("RANK", "1")
+    for command in ("predict model --out out.csv", "embed model --out out.csv", "explain model 7"):
+        assert not run(command).output
+    assert not Path("out.csv").exists()
