@@ -49,7 +49,9 @@ class TrainingNodes:
         Any two graphs may be numbered from 0, so numbers need more proof than names.
         """
         places = np.arange(self.count)
-        if ids is not None or self.ids is not None:
+        # The training graph itself may come with ids at one time and without them at another.
+        may_be_same = (ids is None) != (self.ids is None) and graph.num_nodes == self.count and self.edges.size
+        if (ids is not None or self.ids is not None) and not (may_be_same and self._shares_edges(graph, places)):
             ours, theirs = _as_text(self.ids, self.count), _as_text(ids, graph.num_nodes)
             places = ours.replace_strict(theirs, np.arange(len(theirs)), default=-1, return_dtype=pl.Int64).to_numpy()
         places = np.where(places < graph.num_nodes, places, -1)
