@@ -14,8 +14,6 @@ from pprgat.columns.raw import spread
 MOST_SKEW = 1.0
 #: The bends that are tried, in units of one over the target's spread.
 BENDS = np.r_[0, 2 ** np.arange(-2, 24, 0.25)]
-#: Predictions stay within this many spreads of the training values, since a bend is undone by an exponential.
-MARGIN = 1.0
 SENTINELS = -1, -99, -100, -999, -9999
 
 
@@ -59,7 +57,7 @@ class Scale(NamedTuple):
     bends: Floats
     means: Floats
     spreads: Floats
-    #: The bounds of a scaled prediction.
+    #: The bounds of a prediction, in the target's own units.
     lows: Floats
     highs: Floats
 
@@ -72,18 +70,19 @@ class Scale(NamedTuple):
                 raise ValueError(f"the target {name!r} needs at least two different values to learn from")
             origin, bend = _bend(distinct)
             bent = _bent(known - origin, bend)
-            bounds = (np.array([bent.min(), bent.max()]) - bent.mean()) / bent.std() + [-MARGIN, MARGIN]
-            rows.append([origin, bend, bent.mean(), bent.std(), *bounds])
+            # A bend is undone by an exponential, which must not run away. What is never negative stays so.
+            low, high = distinct[[0, -1]] + np.array([-1, 1]) * (0 if bend else np.ptp(distinct))
+            rows.append([origin, bend, bent.mean(), bent.std(), max(low, 0) if distinct[0] >= 0 else low, high])
         return cls(*np.array(rows).T)
 
     def apply(self, values: Floats) -> Floats:
         return ((_bent(values - self.origins, self.bends) - self.means) / self.spreads).astype(np.float32)
 
     def undo(self, scaled: Floats) -> Floats:
-        values = np.clip(scaled, self.lows, self.highs) * self.spreads + self.means
+        values = scaled * self.spreads + self.means
         bent = self.bends > 0
-        values[:, bent] = np.sinh(values[:, bent]) / self.bends[bent]
-        return values + self.origins
+        values[:, bent] = np.sinh(values[:, bent].clip(-100, 100)) / self.bends[bent]
+        return (values + self.origins).clip(self.lows, self.highs)
 
 
 def _bent(values: Floats, bend: Any) -> Floats:

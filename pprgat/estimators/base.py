@@ -6,6 +6,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
+from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -458,6 +459,11 @@ class NodeEstimator(Conventions, ABC):
     def _tested(self, graph: Any, given: Given, data: GraphData, nodes: Nodes, ppr: Store) -> Outcome:
         inputs.check_values(data.features, self._allows_blanks(graph))
         return self._outcome(self._outputs(self._scene(given, ppr, whole=False), nodes), data, nodes)
+
+    @property
+    def _markers(self) -> Collection[Any] | None:
+        """`unlabelled`, which may be given as one value."""
+        return [self.unlabelled] if isinstance(self.unlabelled, str | Real) else self.unlabelled
 
     def _allows_blanks(self, graph: Any) -> bool:
         return self.fill_missing or isinstance(graph, GraphData)

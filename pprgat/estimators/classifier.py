@@ -156,7 +156,7 @@ class NodeClassifier(NodeEstimator):
                 )
             return given.data
         nodes, rows = given.placed("labels", labels)
-        codes, classes = labelling.encode(rows, self.unlabelled)
+        codes, classes = labelling.encode(rows, self._markers)
         if self.unlabelled is None:
             labelling.check_placeholders([name for name in classes.tolist() if name not in known])
         codes = spread_out(codes, nodes, len(given.data.ids), -1)

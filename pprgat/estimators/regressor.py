@@ -125,7 +125,7 @@ class NodeRegressor(NodeEstimator):
         data, count = given.data, len(given.data.ids)
         if labels is not None:
             nodes, rows = given.placed("labels", labels)
-            values, names = targets.as_numbers(rows, self.unlabelled)
+            values, names = targets.as_numbers(rows, self._markers)
             values = spread_out(values, nodes, count, np.nan)
         elif data.classes is None:
             values, names = supervision.labels_of(data).reshape(count, -1), data.targets or []

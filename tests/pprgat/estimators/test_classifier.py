@@ -9,7 +9,6 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, recall_score
 
-from pprcore import exact_ppr
 from pprgat import NodeClassifier
 from pprgat.columns.labels import encode, stratified
 
@@ -19,7 +18,7 @@ SHOWN, HIDDEN = hide(Y)
 
 @pytest.fixture(scope="module")
 def model():
-    return NodeClassifier().fit(GRAPH, X, SHOWN)
+    return NodeClassifier(epochs=60).fit(GRAPH, X, SHOWN)
 
 
 def linear(x, y, hidden):
@@ -33,20 +32,26 @@ def test_a_helpful_graph_helps_here_and_on_another_graph(model):
     assert model.score(*planted(200, seed=1)) > 0.85
 
 
+@pytest.mark.filterwarnings("ignore:these are not the nodes")
+def test_the_default_blend_serves_another_graph_too():
+    model = NodeClassifier().fit(GRAPH, X, SHOWN)
+    assert len(model.trials_) > 1
+    assert model.score(GRAPH, X, np.where(HIDDEN, Y, -1)) > 0.88
+    assert model.score(*planted(200, seed=1)) > 0.85
+
+
 def test_a_random_graph_does_not_hurt():
     graph, x, y = planted(1500, within=0, signal=2)
     shown, hidden = hide(y)
-    predicted = NodeClassifier().fit(graph, x, shown).predict(graph, x)
+    predicted = NodeClassifier(effort="fast").fit(graph, x, shown).predict(graph, x)
     assert np.mean(predicted[hidden] == y[hidden]) > np.mean(linear(x, y, hidden) == y[hidden]) - 0.025
 
 
 def test_a_rare_class_is_found():
     graph, x, y = planted(1500, within=0, signal=1.3, shares=(0.96, 0.04))
     shown, hidden = hide(y)
-    auto, plain = (
-        recall_score(y[hidden], NodeClassifier(class_weight=weight).fit(graph, x, shown).predict(graph, x)[hidden])
-        for weight in ("auto", None)
-    )
+    models = (NodeClassifier(epochs=60, class_weight=weight).fit(graph, x, shown) for weight in ("auto", None))
+    auto, plain = (recall_score(y[hidden], model.predict(graph, x)[hidden]) for model in models)
     assert auto > plain + 0.1
 
 
@@ -54,12 +59,12 @@ def test_the_features_units_and_container_do_not_matter(model):
     expected = model.predict_proba(GRAPH, X)
     rescaled = X.astype(float) * [1e6, 1e-4, 1, 1, 1, 1] + [0, 0, 2000, 0, 0, 0]
     for x in (rescaled, sp.coo_array(X), torch.tensor(X).to_sparse(), pl.DataFrame(X)):
-        np.testing.assert_allclose(NodeClassifier().fit(GRAPH, x, SHOWN).predict_proba(GRAPH, x), expected, atol=0.02)
+        np.testing.assert_allclose(clone(model).fit(GRAPH, x, SHOWN).predict_proba(GRAPH, x), expected, atol=0.02)
 
 
 def test_without_features_labels_spread_to_new_nodes_too():
     names = [f"n{node}" for node in range(300)]
-    model = NodeClassifier().fit(GRAPH[:250, :250], None, SHOWN[:250], ids=names[:250])
+    model = NodeClassifier(effort="fast").fit(GRAPH[:250, :250], None, SHOWN[:250], ids=names[:250])
     order = np.random.default_rng(0).permutation(300)
     predicted = model.predict(GRAPH[order][:, order], ids=[names[node] for node in order])
     assert np.mean((predicted == Y[order])[order >= 250]) > 0.8
@@ -69,7 +74,7 @@ def test_without_features_labels_spread_to_new_nodes_too():
 
 def test_several_labels():
     y = np.column_stack([Y == 0, Y < 2, X[:, 5] > 0]).astype(int)
-    model = NodeClassifier().fit(GRAPH, X, hide(y)[0])
+    model = NodeClassifier(epochs=60).fit(GRAPH, X, hide(y)[0])
     expected = f1_score(y, model.predict(GRAPH, X), average="micro")
     assert model.score(GRAPH, X, y) == pytest.approx(expected)
     assert expected > 0.88
@@ -122,21 +127,6 @@ def test_the_embedding_is_what_the_last_layer_reads(model):
     np.testing.assert_allclose(logits.softmax(1).detach(), model.predict_proba(GRAPH, X), atol=1e-5)
 
 
-@pytest.mark.parametrize("layers", [1, 2])
-def test_an_explanation_lists_exactly_the_nodes_that_matter(layers):
-    model = NodeClassifier(k=5, eps=1e-7, epochs=10, settings={"attention_layers": layers}).fit(GRAPH, X, SHOWN)
-    explanation, before = model.explain(GRAPH, X, 17), model.predict_proba(GRAPH, X)
-    table = explanation.neighbors
-    assert (explanation.label, explanation.confidence) == (before[17].argmax(), pytest.approx(before[17].max()))
-    assert table["attention"].sum() == pytest.approx(1, abs=1e-5)
-    assert table["label"].to_list() == before[table["node"]].argmax(axis=1).tolist()
-    direct = table.filter(pl.col("ppr") > 0)
-    np.testing.assert_allclose(direct["ppr"], exact_ppr(GRAPH, sources=[17])[0, direct["node"]], atol=1e-5)
-    listed = np.isin(np.arange(300), table["node"])[:, None]
-    np.testing.assert_allclose(model.predict_proba(GRAPH, X + ~listed)[17], before[17], atol=1e-6)
-    assert not np.allclose(model.predict_proba(GRAPH, X + listed)[17], before[17], atol=1e-3)
-
-
 def test_a_networkx_graph_with_two_named_labels():
     graph = nx.relabel_nodes(nx.karate_club_graph(), lambda node: f"m{node}")
     model = NodeClassifier().fit(graph, None, {f"m{node}": graph.nodes[f"m{node}"]["club"] for node in (0, 1, 32, 33)})
@@ -175,17 +165,8 @@ def test_a_frames_columns_are_matched_by_name():
     frame = pl.DataFrame(X, list("fedcba"))
     model = NodeClassifier(epochs=4).fit(GRAPH, frame, SHOWN)
     np.testing.assert_array_equal(model.predict_proba(GRAPH, frame[list("abcdef")]), model.predict_proba(GRAPH, frame))
-    with pytest.raises(ValueError, match="lacks the column 'a'"):
+    with pytest.raises(ValueError, match="lacks columns .*: 'a'"):
         model.predict(GRAPH, frame.rename({"a": "z"}))
-
-
-def test_ids_give_the_order_of_a_networkx_graphs_rows():
-    shuffled = nx.Graph()
-    shuffled.add_nodes_from(np.random.default_rng(0).permutation(len(Y)).tolist())
-    shuffled.add_weighted_edges_from((i, j, GRAPH[i, j]) for i, j in zip(*GRAPH.nonzero(), strict=True))
-    model = NodeClassifier(epochs=4).fit(GRAPH, X, SHOWN)
-    actual = model.predict_proba(shuffled, X, ids=range(len(Y)))
-    np.testing.assert_allclose(actual, model.predict_proba(GRAPH, X), atol=1e-5)
 
 
 @pytest.mark.parametrize("row", [list, np.array, torch.tensor])

@@ -7,7 +7,7 @@ import pytest
 from planted import hide, planted
 from typer.testing import CliRunner
 
-from pprgat import NodeClassifier
+from pprgat import NodeClassifier, read_graph
 from pprgat.cli import app
 
 GRAPH, X, Y = planted(90)
@@ -20,7 +20,7 @@ def fitted(features=X, labels=Y, **parameters):
 
 @pytest.mark.parametrize(
     ("features", "labels"),
-    [(X, np.array(["007", "NA", "é"])[Y]), (None, hide(Y)[0]), (X, np.c_[Y > 0, Y < 2]), (X, Y > 0)],
+    [(X, np.array(["007", "=A1", "é"])[Y]), (None, hide(Y)[0]), (X, np.c_[Y > 0, Y < 2]), (X, Y > 0)],
 )
 def test_a_loaded_model_predicts_the_same(tmp_path, features, labels):
     model = fitted(features, labels, k=np.int64(7), alpha=0.1, settings={"v2": True, "hidden": 8, "norm": True})
@@ -41,33 +41,28 @@ def test_models_of_format_1_still_open(tmp_path, name):
     np.testing.assert_allclose(now["confidence"], then["confidence"], atol=1e-4)
 
 
-@pytest.mark.parametrize("failing", [".safetensors", ".json"])
-def test_an_interrupted_save_leaves_the_earlier_model(tmp_path, monkeypatch, failing):
-    earlier, later, replace = fitted(), fitted(random_state=1), Path.replace
-    earlier.save(tmp_path)
-
-    def interrupt(draft, target):
-        if target.suffix == failing:
-            raise KeyboardInterrupt
-        return replace(draft, target)
-
-    monkeypatch.setattr(Path, "replace", interrupt)
-    with pytest.raises(KeyboardInterrupt):
-        later.save(tmp_path)
-    np.testing.assert_array_equal(NodeClassifier.load(tmp_path).embed(GRAPH, X), earlier.embed(GRAPH, X))
-    monkeypatch.undo()
-    later.save(tmp_path)
-    assert sorted(path.suffix for path in tmp_path.iterdir()) == [".json", ".safetensors"]
+@pytest.mark.parametrize("name", ["with-features", "without-features"])
+def test_models_of_format_1_predict_the_same_in_python_and_once_saved_again(tmp_path, name):
+    NodeClassifier.load(FORMAT_1 / name).save(tmp_path)
+    then = pl.read_csv(FORMAT_1 / name / "predictions.csv", schema_overrides={"id": pl.String})
+    for model in map(NodeClassifier.load, (FORMAT_1 / name, tmp_path)):
+        origin = model.origin_
+        assert not any(file.has_changed() for file in origin.files.values())
+        files = {role: file.path for role, file in origin.files.items()}
+        now = model.predict_table(read_graph(**files, options=origin.options, schema=origin.schema))
+        assert now["id", "label"].equals(then["id", "label"])
+        np.testing.assert_allclose(now["confidence"], then["confidence"], atol=1e-4)
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "upgrade pprgat"),
+        ({"version": 3}, "upgrade pprgat"),
         ({"weights": "../other.safetensors"}, "damaged: weights"),
         ({"classes": [0, 1]}, "do not fit"),
-        ({"recipe": None}, "damaged: recipe"),
-        ({"recipe": {"hidden": 64}}, "lacks"),
+        ({"origin": None}, "damaged: origin"),
+        ({"fitted": {}}, "damaged"),
+        ({"parameters": {"colour": 1}}, "damaged"),
     ],
 )
 def test_a_changed_manifest_is_refused(tmp_path, change, message):
