@@ -16,7 +16,6 @@ from pprcore import Graph
 from pprcore.graph import as_graph
 from pprcore.graph.graph import GraphLike
 from pprgat.columns import as_columns
-from pprgat.columns.frames import Features
 from pprgat.estimators.index import Index, Wanted, as_column, distinct, is_pandas, split_keys
 from pprgat.reading import GraphData, Options
 from pprgat.reading.features import is_identifier, without_copies
@@ -30,6 +29,7 @@ FeatureInput: TypeAlias = "ArrayLike | sp.sparray | sp.spmatrix | pl.DataFrame |
 #: A value for each node: in the nodes' order, or by id.
 PerNode: TypeAlias = "ArrayLike | Sequence[Any] | Mapping[Any, Any] | pl.Series | pl.DataFrame | pd.Series | None"
 Ids: TypeAlias = "Wanted | None"
+HUGE = 1e38
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,18 +113,26 @@ def spread_out(values: np.ndarray, nodes: Nodes | slice, count: int, blank: floa
     return rows
 
 
-def check_values(features: Features | None, fill_missing: bool) -> None:
-    """Nothing is copied, since an array may be larger than memory. A frame may always have blanks."""
-    if isinstance(features, pl.DataFrame):
+def check_values(features: Any, fill_missing: bool, nodes: Nodes | None = None) -> None:
+    """Nothing is copied, since an array may be larger than memory. `nodes` are those of the rows, if not all."""
+    if isinstance(features, pl.DataFrame):  # which may always have blanks
         floats = (column for column in features if column.dtype.is_float())
         if infinite := [column.name for column in floats if column.is_infinite().any()]:
             raise ValueError(f"features holds an infinite value in {listed(infinite)}")
-    values: Any = getattr(features, "data", None) if sp.issparse(features) else features
-    if isinstance(values, np.ndarray) and values.size and not -1e38 < float(values.min()) <= float(values.max()) < 1e38:
-        if float(np.fmin.reduce(values, None)) <= -1e38 or float(np.fmax.reduce(values, None)) >= 1e38:
-            raise ValueError("features holds a value that is infinite or too large for float32")
-        if not fill_missing:
-            raise ValueError("features holds NaN; pass fill_missing=True to take it as a missing value")
+    values = features.data[:, None] if sp.issparse(features) else features
+    if not isinstance(values, np.ndarray) or not values.size:
+        return
+    if float(values.min()) > -HUGE and float(values.max()) < HUGE:
+        return
+    if fill_missing and float(np.fmin.reduce(values, None)) > -HUGE and float(np.fmax.reduce(values, None)) < HUGE:
+        return
+    lows, highs = (extreme.reduce(values, axis=1).astype(np.float64) for extreme in (np.fmin, np.fmax))
+    faulty, problem = (lows <= -HUGE) | (highs >= HUGE), "a value that is infinite or too large for float32"
+    if not faulty.any() and not fill_missing:
+        faulty, problem = np.isnan(values.min(axis=1)), "NaN; pass fill_missing=True to take it as a missing value"
+    if faulty.any():
+        row = features.indptr.searchsorted(faulty.argmax(), "right") - 1 if sp.issparse(features) else faulty.argmax()
+        raise ValueError(f"row {row if nodes is None else nodes[row]} of features (counting from 0) holds {problem}")
 
 
 def without_leaks(frame: pl.DataFrame, labels: np.ndarray, note: Note) -> pl.DataFrame:

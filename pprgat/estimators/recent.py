@@ -29,7 +29,7 @@ class _Lookup(RowSource):
 
     def take(self, nodes: NDArray[np.integer]) -> Any:
         rows = _rows(self.features, nodes)
-        check_values(rows, self.fill_missing)
+        check_values(rows, self.fill_missing, nodes)
         return self.encoder.encode_all(rows, self.sparse)
 
 

@@ -124,12 +124,16 @@ def test_it_clones_repeats_and_leaves_the_random_state(model):
 
 def test_the_embedding_is_what_the_last_layer_reads(model):
     logits = model.model_.stages[-1](torch.tensor(model.embed(GRAPH, X)), None)
-    np.testing.assert_allclose(logits.softmax(1).detach(), model.predict_proba(GRAPH, X), atol=1e-5)
+    (weight,), bias = model._fitted.ensemble.blend
+    calibrated = weight * logits.detach() + torch.tensor(bias)
+    np.testing.assert_allclose(calibrated.softmax(1), model.predict_proba(GRAPH, X), atol=1e-5)
 
 
 def test_a_networkx_graph_with_two_named_labels():
     graph = nx.relabel_nodes(nx.karate_club_graph(), lambda node: f"m{node}")
-    model = NodeClassifier().fit(graph, None, {f"m{node}": graph.nodes[f"m{node}"]["club"] for node in (0, 1, 32, 33)})
+    model = NodeClassifier(effort="fast").fit(
+        graph, None, {f"m{node}": graph.nodes[f"m{node}"]["club"] for node in (0, 1, 32, 33)}
+    )
     assert model.score(graph, None, dict(graph.nodes(data="club"))) > 0.85
     assert model.explain(graph, None, "m5").label == "Mr. Hi"
 
@@ -165,7 +169,7 @@ def test_a_frames_columns_are_matched_by_name():
     frame = pl.DataFrame(X, list("fedcba"))
     model = NodeClassifier(epochs=4).fit(GRAPH, frame, SHOWN)
     np.testing.assert_array_equal(model.predict_proba(GRAPH, frame[list("abcdef")]), model.predict_proba(GRAPH, frame))
-    with pytest.raises(ValueError, match="lacks columns .*: 'a'"):
+    with pytest.raises(ValueError, match=r"lacks columns .*: 'a'"):
         model.predict(GRAPH, frame.rename({"a": "z"}))
 
 

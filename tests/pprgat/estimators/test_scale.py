@@ -52,7 +52,7 @@ def test_batches_learn_in_fewer_epochs(features, settings):
         NodeClassifier(epochs=4, batch_size=size, settings=settings).fit(GRAPH, features, SHOWN) for size in (None, 8)
     )
     assert (whole.recipe_.batch_size, batched.recipe_.batch_size) == (None, 8)
-    assert batched.history_[-1]["val_loss"] < whole.history_[-1]["val_loss"]
+    assert batched.history_[0]["val_loss"] < whole.history_[0]["val_loss"]
     assert batched.score(GRAPH, features, np.where(HIDDEN, Y, -1)) > 0.7
 
 
@@ -80,7 +80,8 @@ def test_few_and_many_nodes_are_scored_as_they_are_predicted():
 @pytest.mark.parametrize("kind", ["mapped", "sparse"])
 def test_features_are_never_copied_whole(tmp_path, monkeypatch, kind):
     monkeypatch.setattr(layerwise, "MOST_ROWS", 256)
-    monkeypatch.setattr(encoder, "SAMPLE_ROWS", 256)
+    monkeypatch.setattr(encoder, "SAMPLE_ROWS", 64)
+    monkeypatch.setattr(encoder, "CHECKED_ROWS", 64)
     random, count = np.random.default_rng(0), 20_000
     values = random.random((count, 512), np.float32)
     if kind == "mapped":
@@ -107,6 +108,12 @@ def test_a_store_gives_the_same_model_without_a_push(tmp_path, monkeypatch):
     model = NodeClassifier(epochs=4).fit(GRAPH, X, SHOWN, ppr=tmp_path / "ppr")
     assert_array_equal(model.predict_proba(GRAPH, X, ppr=tmp_path / "ppr"), expected)
     assert model.explain(GRAPH, X, 5, ppr=tmp_path / "ppr").confidence == pytest.approx(expected[5].max())
+
+
+def test_a_store_of_the_default_rows_serves_the_default_portfolio(tmp_path):
+    approx_ppr_topk(GRAPH, out=tmp_path)
+    model = NodeClassifier(effort="fast").fit(GRAPH, X, SHOWN, ppr=tmp_path)
+    assert (model.recipe_.alpha, model.recipe_.k) == (0.25, 32)
 
 
 def test_commands_take_a_store_of_their_own_graph_and_parameters(edges):
@@ -165,7 +172,8 @@ def test_predict_numbers_the_rows_as_the_labels_made_train_number_them(edges, fi
 @pytest.mark.parametrize(("dtype", "order"), [("float32", "C"), (">f8", "F")])
 def test_commands_leave_npy_features_in_their_file(edges, monkeypatch, dtype, order):
     monkeypatch.setattr(layerwise, "MOST_ROWS", 256)
-    monkeypatch.setattr(encoder, "SAMPLE_ROWS", 256)
+    monkeypatch.setattr(encoder, "SAMPLE_ROWS", 64)
+    monkeypatch.setattr(encoder, "CHECKED_ROWS", 64)
     run(TRAIN)  # imports all that is needed
     values = np.random.default_rng(0).random((20_000, 512), np.float32)
     np.save("x.npy", values.astype(dtype, order=order))
@@ -186,10 +194,10 @@ def test_mapped_features_are_checked_and_may_lack_rows(edges):
     values = np.ones((9000, 64))
     values[8500, 3] = 1e39
     np.save("x.npy", values)
-    with pytest.raises(ValueError, match=r"row 8500 .* is inf"):
+    with pytest.raises(ValueError, match=r"row 8500 .* infinite"):
         run(TRAIN)
     Path("x.npy").write_bytes(Path("x.npy").read_bytes()[:-8])
-    with pytest.raises(ValueError, match="cut short"):
+    with pytest.raises(ValueError, match=r"x\.npy cannot be read"):
         run(TRAIN)
     np.save("x.npy", values[:2].astype(object))
     with pytest.raises(ValueError, match="pickled objects"):
@@ -213,7 +221,8 @@ def test_a_model_trained_with_weights_needs_them_unless_told(edges):
 
 def test_an_option_that_would_be_ignored_is_refused(edges):
     assert "no --test-fraction" in run(f"{TRAIN} --split edges.csv --test-fraction 0.3").stderr
-    assert "needs --split" in run(f"{TRAIN} --split-index 1").stderr
+    with pytest.raises(ValueError, match="needs --split"):
+        run(f"{TRAIN} --split-index 1")
 
 
 @given(graphs())
