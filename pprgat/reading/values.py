@@ -33,9 +33,9 @@ def typed(table: Table, column: str, wanted: str | None = None, advice: str = ""
         return table.texts(column) if type_of(stored) == "text" else stored
     texts = table.texts(column)
     if wanted in (None, "number") and (numbers := texts.cast(pl.Float64, strict=False)).count() == texts.count():
-        points = texts.head(1000).str.extract(r".*\..*", 0).str.contains(r"^-?[1-9]\d?\d?\.\d{3}$")
-        if points.any() and points.all() and table.has_decimal_commas:
-            table.fail(points.arg_true()[0], f"the point in column {column!r} may mark decimals or thousands{advice}")
+        if table.has_decimal_commas and (points := texts.str.contains(".", literal=True)).any():
+            doubtful = points & texts.filter(points).str.contains(r"^-?[1-9]\d?\d?\.\d{3}$").all()
+            table.refuse(doubtful, lambda row: f"the point in {column!r} may mark decimals or thousands{advice}")
         return numbers.fill_nan(None)
     cells = texts.str.to_lowercase().str.replace("−", "-", literal=True).replace(NO_VALUE, None)
     sample = cells.drop_nulls().gather_every(len(cells) // 1000 + 1)
