@@ -20,13 +20,14 @@ MANIFEST = "graph.json"
 DTYPES = {"indptr": "<i8", "indices": "<i4", "weights": "<f8"}
 
 
-def write(folder: Path, arrays: dict[str, NDArray[Any]], fingerprint: str) -> None:
+def write(folder: Path, arrays: dict[str, NDArray[Any]], fingerprint: str, largest_weight: float) -> None:
     """Replace the graph in `folder`, if any, and leave other files alone."""
     previous = _manifest(folder)["fingerprint"] if (folder / MANIFEST).exists() else fingerprint
     for name, array in arrays.items():
         with atomic_path(_array_path(folder, name, fingerprint)) as draft:
             np.save(draft, array)
     manifest = {"kind": KIND, "format": FORMAT, "weighted": "weights" in arrays, "fingerprint": fingerprint}
+    manifest["largest_weight"] = largest_weight
     with atomic_path(folder / MANIFEST) as draft:
         draft.write_text(json.dumps(manifest, indent=2) + "\n")
     if previous != fingerprint:
@@ -34,8 +35,8 @@ def write(folder: Path, arrays: dict[str, NDArray[Any]], fingerprint: str) -> No
             _array_path(folder, name, previous).unlink(missing_ok=True)
 
 
-def read(folder: Path) -> tuple[dict[str, NDArray[Any]], str]:
-    """Read-only maps of the right types, whose content is unchecked, and the fingerprint that they should have."""
+def read(folder: Path) -> tuple[dict[str, NDArray[Any]], str, float]:
+    """Unchecked read-only maps of the right types, the fingerprint that they should have, and the largest weight."""
     if not (folder / MANIFEST).is_file():
         raise FileNotFoundError(f"{folder} is not a folder written by Graph.save: it has no {MANIFEST}")
     manifest, arrays = _manifest(folder), {}
@@ -48,7 +49,7 @@ def read(folder: Path) -> tuple[dict[str, NDArray[Any]], str]:
         if array.dtype != DTYPES[name] or array.ndim != 1 or not array.flags.aligned:
             raise ValueError(f"{folder} is corrupt: {path.name} holds {array.dtype} values of shape {array.shape}")
         arrays[name] = array
-    return arrays, manifest["fingerprint"]
+    return arrays, manifest["fingerprint"], manifest["largest_weight"]
 
 
 def _array_path(folder: Path, name: str, fingerprint: str) -> Path:
@@ -67,4 +68,7 @@ def _manifest(folder: Path) -> dict[str, Any]:
         raise ValueError(f"{path} has format {manifest.get('format')}, and this release reads {FORMAT}: upgrade pprgat")
     if not re.fullmatch("[0-9a-f]{64}", str(manifest.get("fingerprint"))):
         raise ValueError(f"{path} is corrupt: it has no fingerprint")
+    largest = manifest.setdefault("largest_weight", 1.0)  # release 0.2 did not write it
+    if not (isinstance(largest, int | float) and 0 < largest < np.inf):
+        raise ValueError(f"{path} is corrupt: its largest weight is {largest!r}")
     return manifest

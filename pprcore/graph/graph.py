@@ -18,8 +18,9 @@ from pprcore._helpers.rows import locate_rows
 from pprcore._helpers.sparse import BLOCK, blocks, check_compressed, csr_from_arrays, is_canonical
 from pprcore._helpers.threads import worker_count
 from pprcore.graph import files as graph_files
+from pprcore.graph.edits import edited
 from pprcore.graph.incoming import Incoming, incoming_edges
-from pprcore.graph.inputs import canonical_arrays, check_node_count
+from pprcore.graph.inputs import GraphArrays, canonical_arrays, check_node_count
 
 if TYPE_CHECKING:
     import networkx
@@ -55,6 +56,8 @@ class Graph:
     indices: NDArray[np.int32]
     #: Relative to the largest weight; None when all weights are equal.
     weights: NDArray[np.float64] | None
+    #: As it was given, so that added edges can be weighted in the same unit.
+    largest_weight: float
     #: Per-thread scratch between calls, so that a small query never pays for the whole graph.
     idle_pushers: list[Any]
 
@@ -68,20 +71,50 @@ class Graph:
     ) -> None:
         if num_nodes is not None:
             num_nodes = checks.integer("num_nodes", num_nodes, 0)
+        matrix = graph.adjacency() if isinstance(graph, Graph) else graph
+        self.__setstate__(canonical_arrays(matrix, weights, num_nodes, worker_count(workers))._asdict())
         if isinstance(graph, Graph):
-            graph = graph.adjacency()
-        self.__setstate__(canonical_arrays(graph, weights, num_nodes, worker_count(workers))._asdict())
+            self.largest_weight = graph.largest_weight
+
+    def with_edges(
+        self, add: ArrayLike | None = None, remove: ArrayLike | None = None, weights: ArrayLike | None = None
+    ) -> "Graph":
+        """A new graph with some edges more or fewer. This one stays as it is.
+
+        Parameters
+        ----------
+        add
+            Edges of shape (2, E), sources first. They may name new nodes. Adding an edge that is there adds to
+            its weight. An undirected edge is given in both directions.
+        remove
+            Edges of shape (2, E) that the graph has. They go before any are added, and their nodes stay.
+        weights
+            One for each added edge, in the unit in which the graph's own were given. By default, 1.
+
+        Returns
+        -------
+        The changed :class:`Graph`.
+
+        Examples
+        --------
+        >>> Graph([[0, 1, 2], [1, 2, 0]]).with_edges(add=[[2, 3], [3, 0]], remove=[[2], [0]])
+        Graph(num_nodes=4, num_edges=4, weighted=False)
+        """
+        arrays = GraphArrays(self.indptr, self.indices, self.weights, self.largest_weight)
+        graph = Graph.__new__(Graph)
+        graph.__setstate__(edited(arrays, add, remove, weights)._asdict())
+        return graph
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write a folder for :meth:`open`. A graph saved there before stays whole until this one is."""
-        graph_files.write(Path(folder), self.__getstate__(), self.fingerprint)
+        graph_files.write(Path(folder), self._arrays(), self.fingerprint, self.largest_weight)
 
     @classmethod
     def open(cls, folder: str | os.PathLike[str]) -> "Graph":
         """Map a saved graph into memory without copying it, after reading it through to check it."""
-        arrays, fingerprint = graph_files.read(Path(folder))
+        arrays, fingerprint, largest_weight = graph_files.read(Path(folder))
         graph = cls.__new__(cls)
-        graph.__setstate__(arrays)
+        graph.__setstate__({**arrays, "largest_weight": largest_weight})
         if graph.fingerprint != fingerprint:
             raise ValueError(f"{folder} is corrupt: its arrays do not match its fingerprint")
         nodes, weights = max(graph.num_nodes, 0), graph.weights
@@ -97,7 +130,7 @@ class Graph:
     @cached_property
     def fingerprint(self) -> str:
         """SHA-256 of the structure and the relative weights, in hex. Equal graphs have equal ones."""
-        return self._digest(self.num_nodes, self.__getstate__().values())
+        return self._digest(self.num_nodes, self._arrays().values())
 
     def fingerprint_among(self, nodes: NDArray[np.int32]) -> str:
         """The fingerprint, had the graph only these distinct nodes, in this order. It is not copied.
@@ -163,6 +196,12 @@ class Graph:
         return (self.out_weights + in_weights) / 2
 
     @cached_property
+    def in_counts(self) -> NDArray[np.int32]:
+        counts = np.zeros(self.num_nodes, np.int32)
+        np.add.at(counts, self.indices, np.int32(1))
+        return counts
+
+    @cached_property
     def root_degrees(self) -> NDArray[np.float64]:
         return np.sqrt(self.degrees)
 
@@ -172,15 +211,18 @@ class Graph:
             self.indptr, self.indices, self.weights, None if self.weights is None else self.out_weights
         )
 
-    def __getstate__(self) -> dict[str, NDArray[Any]]:
+    def __getstate__(self) -> dict[str, Any]:
         """The arrays by value, also when they are mapped: the receiver may be another machine."""
+        return {**self._arrays(), "largest_weight": self.largest_weight}
+
+    def _arrays(self) -> dict[str, NDArray[Any]]:
         arrays: dict[str, NDArray[Any]] = {"indptr": self.indptr, "indices": self.indices}
         return arrays if self.weights is None else {**arrays, "weights": self.weights}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.indptr, self.indices, self.weights = state["indptr"], state["indices"], state.get("weights")
-        self.idle_pushers = []
-        for array in self.__getstate__().values():
+        self.largest_weight, self.idle_pushers = float(state.get("largest_weight", 1)), []
+        for array in self._arrays().values():
             array.flags.writeable = False
 
     def __repr__(self) -> str:

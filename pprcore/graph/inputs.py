@@ -25,6 +25,8 @@ class GraphArrays(NamedTuple):
     indices: NDArray[np.int32]
     #: Relative to the largest weight; None when all weights are equal.
     weights: NDArray[np.float64] | None
+    #: As it was given.
+    largest_weight: float
 
 
 def canonical_arrays(graph: Any, weights: Any, num_nodes: int | None, workers: int) -> GraphArrays:
@@ -35,7 +37,7 @@ def canonical_arrays(graph: Any, weights: Any, num_nodes: int | None, workers: i
         graph = checks.array("graph", graph)
         if _is_edge_array(graph):
             sources, targets = graph if len(graph) == 2 else graph.reshape(-1, 2).T
-            return _from_edges(sources, targets, _edge_weights(weights, len(sources)), num_nodes, workers)
+            return _from_edges(sources, targets, edge_weights(weights, len(sources), "graph"), num_nodes, workers)
 
     if len(graph.shape) != 2 or graph.shape[0] != graph.shape[1]:
         raise ValueError(
@@ -78,12 +80,12 @@ def _is_edge_array(array: NDArray[Any]) -> bool:
     return True
 
 
-def _edge_weights(weights: Any, edges: int) -> NDArray[Any] | None:
+def edge_weights(weights: Any, edges: int, owner: str) -> NDArray[Any] | None:
     if weights is not None:
         weights = checks.array("weights", weights)
         _check_real("weights", weights.dtype)
         if weights.shape != (edges,):
-            raise ValueError(f"weights has shape {weights.shape}, but graph has {edges} edges")
+            raise ValueError(f"weights has shape {weights.shape}, but {owner} has {edges} edges")
     return weights
 
 
@@ -93,9 +95,9 @@ def _from_edges(
     """Take the quickest of three ways: a copy for sorted edges, one sort for equal weights, or SciPy."""
     if num_nodes is not None:
         check_node_count("num_nodes", num_nodes)
-    low, high = _extremes(weights)
+    low, high = extremes(weights)
     if _are_plain(low, high) and (rows := _copy_sorted(sources, targets, num_nodes, workers)):
-        return GraphArrays(*rows, _relative(weights, low, high))
+        return GraphArrays(*rows, _relative(weights, low, high), high)
 
     if num_nodes is None:
         num_nodes = max(int(sources.max()), int(targets.max()), -1) + 1 if len(sources) else 0
@@ -103,7 +105,8 @@ def _from_edges(
     checks.in_range("graph", sources, num_nodes)
     checks.in_range("graph", targets, num_nodes)
     if weights is None or (low == high and _are_plain(low, high)):
-        return _sort_unweighted(sources, targets, num_nodes, workers)
+        counted = _sort_unweighted(sources, targets, num_nodes, workers)
+        return counted._replace(largest_weight=counted.largest_weight * high)
     pairs = sources.astype(np.int32), targets.astype(np.int32)
     return _merge(sp.coo_array((weights.astype(np.float64, copy=False), pairs), shape=(num_nodes, num_nodes)))
 
@@ -152,31 +155,32 @@ def _sort_unweighted(sources: NDArray[Any], targets: NDArray[Any], num_nodes: in
         np.add.at(counts, repeats - np.arange(1, len(repeats) + 1), 1.0)
     rows = _copy_sorted(pairs[:, 1], pairs[:, 0], num_nodes, workers)
     assert rows is not None
-    return GraphArrays(*rows, _relative(counts, *_extremes(counts)))
+    low, high = extremes(counts)
+    return GraphArrays(*rows, _relative(counts, low, high), high)
 
 
 def _from_compressed(matrix: Any) -> GraphArrays:
-    low, high = _extremes(matrix.data)
+    low, high = extremes(matrix.data)
     if not (_are_plain(low, high) and is_canonical(matrix.indptr, matrix.indices)):
         return _merge(matrix)
     if matrix.format == "csc":
         values = np.ones(matrix.nnz, bool) if low == high else matrix.data.astype(np.float64, copy=False)
         matrix = sp.csc_array((values, matrix.indices, matrix.indptr), shape=matrix.shape).tocsr()
     return GraphArrays(
-        _kept(matrix.indptr, np.int64), _kept(matrix.indices, np.int32), _relative(matrix.data, low, high)
+        _kept(matrix.indptr, np.int64), _kept(matrix.indices, np.int32), _relative(matrix.data, low, high), high
     )
 
 
 def _merge(matrix: Any) -> GraphArrays:
     """Check the weights of a COO, CSR or CSC matrix, add up its parallel edges and drop its zeros."""
     weights = matrix.data.astype(np.float64)  # before any sum: small integers would overflow
-    low, high = _extremes(weights)
+    low, high = extremes(weights)
     if not (low >= 0 and high < np.inf):
         edges = matrix.tocoo()
         at = np.flatnonzero(~((edges.data >= 0) & (edges.data < np.inf)))[0]
         raise _bad_weight(edges.row[at], edges.col[at], edges.data[at])
-    if high > HUGE_WEIGHT:
-        weights *= 2.0**-64
+    unit = 2.0**64 if high > HUGE_WEIGHT else 1
+    weights /= unit
     if matrix.format == "coo":
         result = sp.csr_array((weights, (matrix.row, matrix.col)), shape=matrix.shape)
     else:
@@ -184,20 +188,22 @@ def _merge(matrix: Any) -> GraphArrays:
         result = layout((weights, matrix.indices.copy(), matrix.indptr.copy()), shape=matrix.shape).tocsr()
     result.sum_duplicates()
     result.eliminate_zeros()
-    low, high = _extremes(result.data)
+    low, high = extremes(result.data)
     if low < high * WEIGHT_SPAN:
         raise ValueError("graph's weights span more than 300 orders of magnitude")
     indices = result.indices.astype(np.int32, copy=False)
-    return GraphArrays(result.indptr.astype(np.int64), indices, _relative(result.data, low, high))
+    return GraphArrays(
+        result.indptr.astype(np.int64), indices, _relative(result.data, low, high), min(high * unit, sys.float_info.max)
+    )
 
 
-def _extremes(weights: NDArray[Any] | None) -> tuple[float, float]:
+def extremes(weights: NDArray[Any] | None) -> tuple[float, float]:
     """The lowest and the highest weight, or NaN. Block by block, they come from memory once."""
     if weights is None or not len(weights):
         return 1, 1
     blocks = (weights[start : start + BLOCK] for start in range(0, len(weights), BLOCK))
-    extremes = np.array([(block.min(), block.max()) for block in blocks], np.float64)
-    return float(extremes.min()), float(extremes.max())
+    found = np.array([(block.min(), block.max()) for block in blocks], np.float64)
+    return float(found.min()), float(found.max())
 
 
 def _are_plain(low: float, high: float) -> bool:

@@ -38,6 +38,7 @@ class Pusher:
         poll: Callable[[], object],
         places: NDArray[np.int64] | None = None,
         seeds: tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float64]] | None = None,
+        factors: NDArray[np.float32] | None = None,
     ) -> tuple[int, int]: ...
 
 @final

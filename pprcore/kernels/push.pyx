@@ -81,6 +81,7 @@ cdef class Pusher:
     cdef const int64_t[::1] seed_indptr
     cdef const int32_t[::1] seed_nodes
     cdef const double[::1] seed_shares
+    cdef const float[::1] factors  # during `rows`, for related nodes
 
     def __init__(
         self, const int64_t[::1] indptr, const int32_t[::1] indices, const double[::1] weights,
@@ -150,23 +151,26 @@ cdef class Pusher:
 
     def rows(self, const int32_t[::1] sources, int64_t k, const double[::1] scale,
              int64_t[::1] lengths, int32_t[::1] indices, float[::1] scores, poll, const int64_t[::1] places=None,
-             seeds=None):
+             seeds=None, const float[::1] factors=None):
         """Write rows end to end until the sources or the room run out; return how many rows and entries.
 
         With `places`, write row i as row places[i] of k entries each instead, for `pack_rows`.
         Entry (i, j) is multiplied by scale[i] / scale[j] unless `scale` is None.
         With `seeds`, which only a `Settler` takes, the sources number the rows of that CSR matrix of seed sets.
+        With `factors`, from 0 to 1 for each node, a `Settler` ranks by the best guess of the score times the factor,
+        and returns that. It then leaves out where the walk starts, and the nodes that those link to.
         `poll()` is called every few milliseconds and may raise to stop the work.
         """
         cdef Walk* walk = &self.walk
         cdef int32_t* keys
         cdef int32_t* nodes
-        cdef const double* factors = NULL
+        cdef const double* scales = NULL
         cdef int64_t i, twin, size, place, count, row = 0, filled = 0
         cdef bint placed = places is not None
         self.seed_indptr, self.seed_nodes, self.seed_shares = seeds or (None, None, None)
+        self.factors = factors
         if scale is not None and scale.shape[0]:
-            factors = &scale[0]
+            scales = &scale[0]
         with nogil:
             while True:
                 count = sources.shape[0] - row
@@ -183,7 +187,7 @@ cdef class Pusher:
                     place = places[row] if placed else row
                     if placed:
                         filled = place * k
-                    write_row(walk, keys, nodes, size, sources[row], factors, &indices[filled], &scores[filled])
+                    write_row(walk, keys, nodes, size, sources[row], scales, &indices[filled], &scores[filled])
                     lengths[place] = size
                     filled += size
                     row += 1

@@ -14,7 +14,7 @@ cdef double GROWTH = 3  # of the fullest residual from one stage to the next, re
 cdef double TOLERANCE = 0.01  # scores that differ by less than this share are as good as equal
 cdef double MISPLACED_SHARE = 0.1, MISPLACED_NODES = 0.1  # the top k have settled below k × the one + the other
 cdef double HUB_DEGREE = 4  # times the mean
-cdef double HUB_MISPLACED_SHARE = 0.02  # their rows are harder to guess, and few enough to spend more on
+cdef double STRICT_MISPLACED_SHARE = 0.02
 cdef double NEAR_LIMIT = 1.6  # times its estimate: the most that a node gets from nearby
 cdef double UNTOUCHED_GUESS = 2
 cdef double NEAR_GUESS = 0.35, NEAR_DOUBT = 0.65, FAR_GUESS = 0.78, FAR_DOUBT = 0.8, EDGE_DOUBT = 0.1
@@ -53,10 +53,11 @@ cdef class Settler(Pusher):
     cdef double lost  # to the spare node
     cdef double unsettled  # what the estimates lack in all
     cdef double fullest  # the largest residual, as a share of its threshold
+    cdef int64_t sown  # how many of the touched nodes it starts at
     cdef int64_t known  # how many of the touched nodes the last stage saw
     cdef int64_t volume  # their out-edges
     cdef int64_t work  # edges that the pushes have visited
-    cdef bint for_hub  # whether its source has many more out-edges than most
+    cdef bint strict  # for a hub, or with factors: such rows are harder to guess
     cdef bint for_leaves  # whether it starts at the one node that the sources point to
 
     def __init__(
@@ -79,10 +80,10 @@ cdef class Settler(Pusher):
             if walk.distant and count > 4:
                 look_ahead(walk, <int64_t*>walk.slack, sources)
             degree = walk.indptr[sources[0] + 1] - walk.indptr[sources[0]]
-            leaves = count_twins(walk, sources, count) if walk.onward else 0
+            leaves = count_twins(walk, sources, count) if walk.onward and self.factors is None else 0
             self.sow(walk.indices + walk.indptr[sources[0]] if leaves else sources, &all_mass, 1)
         self.for_leaves = leaves > 0
-        self.for_hub = degree > HUB_DEGREE * max(<double>walk.edges / self.spare_node, 1)
+        self.strict = self.factors is not None or degree > HUB_DEGREE * max(<double>walk.edges / self.spare_node, 1)
         while True:
             while walk.head < walk.tail and walk.head <= LOG_LENGTH + walk.touches and not self.is_spent(k):
                 self.work += push_level(walk, <int64_t*>walk.slack, self.spare_node, poll)
@@ -104,6 +105,10 @@ cdef class Settler(Pusher):
         cdef int64_t i, size = self.chosen
         cdef double own = 0, total = 1 - self.lost
         nodes[0], keys[0] = walk.queue, walk.targets
+        if self.factors is not None:
+            for i in range(size):
+                scores[i] = (<float*>walk.keys)[i] / total
+            return size
         if self.for_leaves:  # a leaf's row is alpha at itself, and 1 - alpha times the row of its neighbour
             own = self.alpha / walk.onward
             total += own
@@ -134,7 +139,7 @@ cdef class Settler(Pusher):
             (<int64_t*>walk.resting)[i] = slack[seeds[i]]
             slack[seeds[i]] += even(shares[i] / walk.unit) + TOUCHED
         slack[self.spare_node] = TOUCHED  # so that it is neither listed nor ever due
-        walk.touches = walk.tail = count
+        self.sown = walk.touches = walk.tail = count
         walk.head = self.known = self.work = 0
         self.lost = 0
         return 0
@@ -213,7 +218,7 @@ cdef class Settler(Pusher):
     cdef bint is_settled(self, int64_t k) noexcept nogil:
         """Choose the best k + 1 nodes, and say whether the best k are right, near enough."""
         cdef Walk* walk = &self.walk
-        cdef double allowed = (HUB_MISPLACED_SHARE if self.for_hub else MISPLACED_SHARE) * k + MISPLACED_NODES
+        cdef double allowed = (STRICT_MISPLACED_SHARE if self.strict else MISPLACED_SHARE) * k + MISPLACED_NODES
         cdef int64_t i
         self.guess()
         self.choose(k + 1)
@@ -233,12 +238,14 @@ cdef class Settler(Pusher):
 
     cdef double untouched_score(self) noexcept nogil:
         """What a node that the walk has not touched may score: from one edge, or as a hub from anywhere."""
-        cdef double one_edge = self.alpha * self.reached * self.fullest
+        cdef double one_edge = self.alpha * self.reached * self.fullest, inflow = 0
         cdef int64_t i
         for i in range(self.hubs.shape[0]):
             if (<int64_t*>self.walk.slack)[self.hubs[i]] < 0:
-                return max(one_edge, UNTOUCHED_GUESS * self.unsettled * self.hub_inflows[i] / self.walk.edges)
-        return one_edge
+                inflow = max(inflow, self.hub_inflows[i] * (1 if self.factors is None else self.factors[self.hubs[i]]))
+                if inflow >= self.hub_inflows[i]:  # later hubs have less
+                    break
+        return max(one_edge, UNTOUCHED_GUESS * self.unsettled * inflow / self.walk.edges)
 
     cdef void guess(self) noexcept nogil:
         """Fill `keys` with the guesses, and `doubts`."""
@@ -256,6 +263,22 @@ cdef class Settler(Pusher):
             near, far = min(near_rate * inflows[i], near_limit * estimates[i]), far_rate * inflows[i]
             guesses[i] = min(estimates[i] + near_guess * near + far_guess * far, one if estimates[i] else zero)
             doubts[i] = near_doubt * near + far_doubt * far + one_edge
+        if self.factors is not None:
+            self.list_factors()
+            for i in range(walk.touches):
+                guesses[i], doubts[i] = guesses[i] * walk.factors[i], doubts[i] * walk.factors[i] + FLT_MIN
+
+    cdef void list_factors(self) noexcept nogil:
+        """Each touched node's factor, or 0 if the walk starts there or one edge before."""
+        cdef Walk* walk = &self.walk
+        cdef const int64_t* places = <int64_t*>walk.slack
+        cdef int64_t i, edge
+        for i in range(walk.touches):
+            walk.factors[i] = self.factors[walk.touched[i]]
+        for i in range(self.sown):  # these have pushed, so their neighbours have places
+            walk.factors[i] = 0
+            for edge in range(walk.indptr[walk.touched[i]], walk.indptr[walk.touched[i] + 1]):
+                walk.factors[places[walk.indices[edge]]] = 0
 
     cdef void choose(self, int64_t k) noexcept nogil:
         """Put the nodes with the k largest keys into `queue`, and these keys into `targets`."""
@@ -296,7 +319,7 @@ cdef class Settler(Pusher):
         cdef float* guesses = <float*>walk.keys
         cdef float border = self.border(), full = (1 << FILL_BITS) - 1, per_fill = 2.0 ** (FILL_BITS - EDGE_BITS)
         cdef int64_t i, j, count = 0, cost = 0
-        cdef double near, far
+        cdef double near, far, factor
         if self.in_indptr is None:
             return False
         for i in range(walk.touches):
@@ -313,10 +336,10 @@ cdef class Settler(Pusher):
             near = walk.onward * self.reached * self.fills_before(touched[i]) / (1 << FILL_BITS)
             far = self.unsettled * walk.inflows[i] / walk.edges
             walk.estimates[i] += self.alpha * near
-            near, far = walk.onward * near, walk.onward * far
+            near, far, factor = walk.onward * near, walk.onward * far, 1 if self.factors is None else walk.factors[i]
             if walk.estimates[i]:
-                guesses[i] = min(walk.estimates[i] + PULLED_NEAR_GUESS * near + PULLED_FAR_GUESS * far, 1)
-            walk.doubts[i] = PULLED_DOUBT * (near + far) + PULLED_GAP_DOUBT * fabs(near - far) + FLT_MIN
+                guesses[i] = factor * min(walk.estimates[i] + PULLED_NEAR_GUESS * near + PULLED_FAR_GUESS * far, 1)
+            walk.doubts[i] = factor * (PULLED_DOUBT * (near + far) + PULLED_GAP_DOUBT * fabs(near - far)) + FLT_MIN
         for i in range(walk.touches):
             fills[touched[i]] = 0
         return True

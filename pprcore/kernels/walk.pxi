@@ -51,7 +51,8 @@ cdef struct Walk:
     double* settled  # for a walk in stages, what each touched node has pushed, times alpha,
     float* estimates  # a lower bound on its score,
     float* doubts  # how far off its key may be,
-    float* inflows  # and its inflow
+    float* inflows  # its inflow,
+    float* factors  # and what its score is multiplied by, if anything
 
     int64_t touches, head, tail, unpolled
     bint emptied  # whether `pushed` holds a part of the log
@@ -77,10 +78,10 @@ cdef int reserve(Walk* walk, int64_t capacity) except -1 nogil:
     cdef void*** lists = [
         &walk.resting, &walk.residuals, &walk.shares, &walk.before, <void**>&walk.settled, <void**>&walk.touched,
         <void**>&walk.keys, <void**>&walk.queue, <void**>&walk.targets, <void**>&walk.estimates, <void**>&walk.doubts,
-        <void**>&walk.inflows,
+        <void**>&walk.inflows, <void**>&walk.factors,
     ]
     cdef int i
-    for i in range(12):
+    for i in range(13):
         if capacity:
             resize(lists[i], capacity * (sizeof(int64_t) if i < 5 else sizeof(int32_t)))
         else:

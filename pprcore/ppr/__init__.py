@@ -2,6 +2,7 @@
 
 from pprcore.ppr.exact import exact_ppr
 from pprcore.ppr.topk import approx_ppr_topk
+from pprcore.ppr.unlinked import related
 from pprcore.store.format import Eps
 
-__all__ = ["Eps", "approx_ppr_topk", "exact_ppr"]
+__all__ = ["Eps", "approx_ppr_topk", "exact_ppr", "related"]

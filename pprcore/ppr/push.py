@@ -63,6 +63,8 @@ class Push:
     normalization: str
     #: If there are seed sets, a source is the number of one.
     seeds: SeedSets | None = None
+    #: For `related`, what each node's score is multiplied by. It needs ``eps="auto"``, and no store knows of it.
+    factors: NDArray[np.float32] | None = None
 
     @classmethod
     def checked(
@@ -113,7 +115,9 @@ class Push:
         with self._pusher() as pusher:
             while len(sources):
                 part = Chunk.empty(len(sources), min(len(sources) * self.k, CHUNK_ENTRIES + self.k))
-                done, entries = pusher.rows(sources, self.k, scale, *part, _poll(cancelled), None, self.seeds)
+                done, entries = pusher.rows(
+                    sources, self.k, scale, *part, _poll(cancelled), None, self.seeds, self.factors
+                )
                 parts.append(self._finished(part, done, entries))
                 sources = sources[done:]
         return parts
@@ -155,7 +159,7 @@ class Push:
         self, window: NDArray[np.int32], places: NDArray[np.int64], rows: Chunk, last: bool, cancelled: Event
     ) -> Iterable[Chunk]:
         with self._pusher() as pusher:
-            pusher.rows(window[places], self.k, self._scale(), *rows, _poll(cancelled), places)
+            pusher.rows(window[places], self.k, self._scale(), *rows, _poll(cancelled), places, None, self.factors)
         return self._packed(rows) if last else ()
 
     def _packed(self, rows: Chunk) -> Iterator[Chunk]:
