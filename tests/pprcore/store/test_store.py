@@ -1,3 +1,4 @@
+import json
 import mmap
 import shutil
 import signal
@@ -14,7 +15,7 @@ import pytest
 import scipy.sparse as sp
 from ppr_jobs import assert_same_bits, contents, skewed_graph
 
-from pprcore import Graph, approx_ppr_topk, exact_ppr, open_ppr, store
+from pprcore import Graph, LazyNeighbors, approx_ppr_topk, exact_ppr, open_ppr, store
 from pprcore.ppr import signature
 from pprcore.ppr.push import Push
 from pprcore.store import format as store_format
@@ -381,3 +382,30 @@ def test_a_store_of_format_1_still_opens():
     exact[exact < np.sort(exact)[:, [-3]]] = 0
     np.testing.assert_allclose(matrix.toarray(), exact, atol=1e-7)
     assert matrix.data.tobytes() == (FIXTURE / "scores.float32").read_bytes()
+
+
+def test_a_store_of_format_2_still_opens():
+    """Never regenerate the fixture. It is `pprgat ppr` with --directed --k 3 --personalization."""
+    fixture = FIXTURE.with_name("ppr-store-2")
+    graph = Graph(np.array([[0, 0, 1, 2, 2, 3], [1, 2, 2, 0, 4, 0]]), weights=[2, 1, 1, 1, 3, 1])
+    assert (store.read_header(fixture).eps, store.read_queries(fixture)) == ("auto", ["pair", "lone"])
+    exact = exact_ppr(graph, personalization=[[1, 0, 0, 3, 0], [0, 0, 0, 0, 1]])
+    exact[exact < np.sort(exact)[:, [-3]]] = 0
+    np.testing.assert_allclose(open_ppr(fixture, graph).toarray(), exact, atol=1e-3)
+
+
+def test_a_numeric_eps_keeps_the_header_of_release_0_2(folder):
+    """So that this release resumes the stores that that one began."""
+    graph = Graph(np.array([[0, 0, 1, 2, 2, 3], [1, 2, 2, 0, 4, 0]]), weights=[2, 1, 1, 1, 3, 1])
+    approx_ppr_topk(graph, eps=1e-9, k=3, sources=[3, 0, 4], out=folder)
+    ours, released = (json.loads((place / "ppr.json").read_text()) for place in (folder, FIXTURE))
+    assert (ours.keys(), ours["version"], ours["push"]) == (released.keys(), 1, released["push"])
+
+
+def test_lazy_neighbors_take_the_eps_of_a_store_unless_they_are_given_one(folder):
+    stored = approx_ppr_topk(GRAPH, eps=1e-3, normalization="sym", out=folder)
+    neighbors = LazyNeighbors(GRAPH, store=folder)
+    assert (neighbors.eps, LazyNeighbors(GRAPH).eps, LazyNeighbors(GRAPH, k=None).eps) == (1e-3, "auto", 1e-4)
+    assert_same_bits(neighbors.take(np.arange(600)), stored)
+    with pytest.raises(ValueError, match=r"eps = 0\.001, not 0\.0001"):
+        LazyNeighbors(GRAPH, eps=1e-4, store=folder)
