@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pprcore import Graph, approx_ppr_topk, ppr_neighbors
+from pprcore import Graph, approx_ppr_topk, ppr_neighbors, related
 
 from . import graphs
 from .precision import Judge, hubs, random_sources
@@ -62,3 +62,9 @@ class LargeGraph:
 
     def time_scattered_sources(self) -> None:
         approx_ppr_topk(self.graph, sources=self.sources)
+
+    def time_related(self) -> None:
+        related(self.graph, self.sources[:2000])
+
+    def time_add_1000_edges(self) -> None:
+        self.graph.with_edges(self.sources[:2000].reshape(2, -1))

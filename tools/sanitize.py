@@ -13,7 +13,16 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build" / "sanitize"
 OPTIONS = "-Dbounds_checks=true", "-Db_sanitize=address", "-Doptimization=1", "-Dc_args=-g1"
-PARTS = "graph/test_graph.py", "ppr/test_push.py", "neighbors", "kernels/test_fused.py", "_helpers"
+PARTS = (
+    "graph/test_graph.py",
+    "ppr/test_push.py",
+    "ppr/test_auto.py",
+    "ppr/test_seeds.py",
+    "ppr/test_related.py",
+    "neighbors",
+    "kernels/test_fused.py",
+    "_helpers",
+)
 TESTS = [f"tests/pprcore/{part}" for part in PARTS]
 # Python leaves memory to the system at exit, and a failed allocation must become a MemoryError.
 ASAN_OPTIONS = "detect_leaks=0:allocator_may_return_null=1"

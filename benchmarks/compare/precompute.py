@@ -32,6 +32,12 @@ JUDGED_ROWS = 32  # half of that on a large graph, where an exact row takes seco
 load = cache(graphs.load)
 
 
+@cache
+def judge_of(name: str, alpha: float, k: int) -> Judge:
+    graph = load(name)
+    return Judge(graph, random_sources(graph, JUDGED_ROWS // (2 if graph.num_nodes > LARGE else 1)), alpha, k)
+
+
 @dataclass
 class Case:
     name: str
@@ -62,10 +68,9 @@ class Case:
     def sources(self) -> NDArray[np.int64] | None:
         return None if len(self.sample) == self.graph.num_nodes else self.sample
 
-    @cached_property
+    @property
     def judge(self) -> Judge:
-        count = JUDGED_ROWS // (2 if self.graph.num_nodes > LARGE else 1)
-        return Judge(self.graph, random_sources(self.graph, count), self.alpha, self.k)
+        return judge_of(self.name, self.alpha, self.k)
 
     def ours(self, graph: GraphLike) -> sp.csr_array:
         options = {"alpha": self.alpha, "eps": self.eps, "k": self.k, "num_nodes": self.graph.num_nodes}

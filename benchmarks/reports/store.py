@@ -33,7 +33,7 @@ def main(nodes: int = 1_000_000, repeats: int = 3) -> None:
                 }
                 for name, options in (*ways.items(), ("open_ppr", None)):
                     start = time.perf_counter()
-                    matrix = open_ppr(disk, graph) if options is None else approx_ppr_topk(graph, **options)
+                    matrix = open_ppr(disk, graph) if options is None else approx_ppr_topk(graph, eps=1e-4, **options)
                     seconds[name].append(time.perf_counter() - start)
                     expected = matrix if expected is None else expected
                     for part in ("indptr", "indices", "data"):

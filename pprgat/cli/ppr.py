@@ -12,12 +12,21 @@ if TYPE_CHECKING:
     from pprcore import Graph
     from pprcore.ppr import Eps
 
+EdgeFile = Annotated[
+    Path, Argument(exists=True, help="An edge list, a matrix, a graph file, or a folder written by Graph.save.")
+]
+Sources = Annotated[
+    list[str] | None, Option(help="An id, ids joined by commas, or a file with one on each line; repeatable.")
+]
+Personalization = Annotated[
+    Path | None,
+    Option(exists=True, dir_okay=False, help="Seed sets in place of sources: a table of query, node and weight."),
+]
+
 
 @reads(EDGE_OPTIONS)
 def ppr(
-    edges: Annotated[
-        Path, Argument(exists=True, help="An edge list, a matrix, a graph file, or a folder written by Graph.save.")
-    ],
+    edges: EdgeFile,
     destination: Annotated[
         str,  # a Path would lose the closing slash
         Option(
@@ -32,13 +41,8 @@ def ppr(
         str, Option(metavar="auto|NUMBER", help="The tolerance. 'auto' spends on each source what its top k need.")
     ] = "auto",
     k: Annotated[int, Option(min=1, help="Targets per source.")] = 32,
-    sources: Annotated[
-        list[str] | None, Option(help="An id, ids joined by commas, or a file with one on each line; repeatable.")
-    ] = None,
-    personalization: Annotated[
-        Path | None,
-        Option(exists=True, dir_okay=False, help="Seed sets in place of sources: a table of query, node and weight."),
-    ] = None,
+    sources: Sources = None,
+    personalization: Personalization = None,
     normalization: Annotated[
         str, Option(help="'row' for probabilities, as train --ppr takes; 'sym'; or 'col'.")
     ] = "row",
@@ -65,11 +69,11 @@ def ppr(
     out, tolerance, encoding = Path(destination), parse_eps(eps), reading.get("encoding")
     as_store = _is_store(destination, edges, personalization, *map(Path, filter(starts.is_file, sources or ())))
     with _connected(scheduler) as client:
-        graph, ids = _read(edges, reading)
+        graph, ids = open_graph(edges, reading)
         kept = {IDS: ids.to_list()} if as_store and ids is not None else {}
         if ids is None and (sources or personalization or not as_store):
             ids = numbered(graph.num_nodes)
-        chosen = starts.read_sources(sources, ids, edges, encoding) if sources else None
+        chosen = starts.read_nodes("--sources", sources, ids, edges, encoding) if sources else None
         queries, weights = (
             starts.read_seed_sets(personalization, ids, edges, encoding) if personalization else (None, None)
         )
@@ -120,7 +124,7 @@ def _connected(scheduler: str | None) -> AbstractContextManager[Any]:
     return client
 
 
-def _read(edges: Path, options: dict[str, Any]) -> tuple["Graph", Any]:
+def open_graph(edges: Path, options: dict[str, Any]) -> tuple["Graph", Any]:
     """The graph and its nodes' names, which a saved graph does not have."""
     from pprcore import Graph
     from pprgat.reading import Options, read_graph

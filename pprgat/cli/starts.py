@@ -31,21 +31,21 @@ def is_file(source: str) -> bool:
     return os.path.isfile(source)  # unlike Path.is_file, it takes a long list of ids as well
 
 
-def read_sources(sources: list[str], ids: pl.Series, edges: Path, encoding: str | None) -> np.ndarray:
-    """The distinct nodes that the values of ``--sources`` name."""
+def read_nodes(option: str, sources: list[str], ids: pl.Series, edges: Path, encoding: str | None) -> np.ndarray:
+    """The distinct nodes that an option's values name: ids, ids joined by commas, or files of them."""
     wanted = []
     for source in sources:
         if source in ids:
             wanted.append(source)
         elif is_file(source):
-            text = Source.of(source, "--sources", Options(encoding=encoding), note).read_text()
+            text = Source.of(source, option, Options(encoding=encoding), note).read_text()
             lines = [line.strip().strip('"') for line in text.split("\n") if line.strip()]
             has_header = bool(lines) and lines[0] not in ids and names.count_headings(lines[:1]) > 0
             wanted += [line for line in lines[has_header:] if not line.startswith("# ")]
         else:
             wanted += [name.strip() for name in source.split(",")]
     if not wanted:
-        raise ValueError("--sources names no node")
+        raise ValueError(f"{option} names no node")
     return find(pl.Series(wanted).unique(maintain_order=True), ids, edges)
 
 
