@@ -6,11 +6,8 @@ from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from threading import Event
-from typing import TypeVar
 
 from pprcore._helpers import checks
-
-Result = TypeVar("Result")
 
 
 def permitted_cores() -> int:
@@ -26,7 +23,7 @@ def worker_count(workers: int | None) -> int:
     return min(checks.integer("workers", workers, 1), permitted_cores())
 
 
-def in_order(tasks: Iterable[Callable[[Event], Result]], workers: int) -> Generator[Result, None, None]:
+def in_order[Result](tasks: Iterable[Callable[[Event], Result]], workers: int) -> Generator[Result, None, None]:
     """Yield each ``task(cancelled)``, running a few ahead. Closing the generator sets `cancelled`."""
     cancelled = Event()
     if workers == 1:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     import networkx
 
 #: Any form of a graph that :class:`Graph` takes.
-GraphLike: TypeAlias = "Graph | sp.sparray | sp.spmatrix | ArrayLike | networkx.Graph"
+type GraphLike = Graph | sp.sparray | sp.spmatrix | ArrayLike | networkx.Graph
 
 
 class Graph:

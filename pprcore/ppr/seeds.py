@@ -1,7 +1,7 @@
 """Seed sets: walks that start from, and jump back to, several nodes."""
 
 import hashlib
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,7 +11,7 @@ from pprcore._helpers import checks
 from pprcore._helpers.sparse import check_structure, row_of_entries
 
 #: (queries, nodes), dense or sparse. A row holds the weights of one seed set.
-Personalization: TypeAlias = ArrayLike | sp.sparray | sp.spmatrix
+type Personalization = ArrayLike | sp.sparray | sp.spmatrix
 
 
 class SeedSets(NamedTuple):

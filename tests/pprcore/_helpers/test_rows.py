@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 
 from pprcore._helpers.checks import MAX_NODES
 from pprcore._helpers.rows import Rows, take_rows
-from pprcore.batches import take_floats
+from pprcore.batches.loading import take_floats
 from pprcore.kernels import batch
 
 SEEDS, TYPES = st.integers(0, 999), st.sampled_from(["?", "u1", "f2", "f4", ">f4", "i4", "f8"])
