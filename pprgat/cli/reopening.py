@@ -10,8 +10,8 @@ import polars as pl
 
 import pprgat
 from pprgat.cli.options import note, tell
-from pprgat.estimators.origin import Origin
-from pprgat.estimators.saved import PREDICTIONS
+from pprgat.estimators.saving.origin import Origin
+from pprgat.estimators.saving.saved import PREDICTIONS
 from pprgat.reading import GraphData, arrays, read_graph
 from pprgat.reading.ids import hint, positions
 from pprgat.reading.sources import listed

@@ -16,13 +16,14 @@ from pprgat.cli.options import leads, note, tell, under_torchrun
 from pprgat.cli.outputs import check_plot, write_table
 from pprgat.cli.stores import store_for
 from pprgat.columns.labels import stratified
-from pprgat.estimators import saved, supervision
+from pprgat.estimators.inputs import supervision
 from pprgat.estimators.portfolio import is_single
+from pprgat.estimators.saving import saved
 from pprgat.reading import GraphData, Options, arrays, read_graph, writing
 from pprgat.reading.splits import NONE, TEST, TRAIN
 
 if TYPE_CHECKING:
-    from pprgat.estimators.report import Report
+    from pprgat.estimators.outputs.report import Report
 
 
 @dataclass(frozen=True)
@@ -160,7 +161,7 @@ def _scores(model: Any, data: GraphData, report: "Report | None") -> dict[str, A
 def _summary(
     job: OwnFiles, runs: list[tuple[dict[str, Any], "Report | None"]], seconds: float
 ) -> tuple[dict[str, Any], str]:
-    from pprgat.estimators.report import shown
+    from pprgat.estimators.outputs.report import shown
 
     scores, reports = [each for each, _ in runs], [report for _, report in runs if report]
     summary = {"out": str(job.out), **scores[0], "seconds": seconds, "test_std": None, "runs": scores}

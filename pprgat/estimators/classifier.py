@@ -10,12 +10,16 @@ import polars as pl
 from backends.common.metrics import Outcome
 from backends.common.tasks import Floats, Nodes, OneLabel, SeveralLabels, Task
 from pprgat.columns import labels as labelling
-from pprgat.estimators import explaining, export, saved, supervision
-from pprgat.estimators.base import MANY_NODES, NodeEstimator
-from pprgat.estimators.decisions import ClassWeight, check_class_weight, lifts_for
+from pprgat.estimators.base.estimator import NodeEstimator
+from pprgat.estimators.base.predicting import MANY_NODES
+from pprgat.estimators.explanations import explaining
 from pprgat.estimators.fitting import Result
-from pprgat.estimators.index import Wanted
-from pprgat.estimators.inputs import FeatureInput, Given, GraphInput, Ids, spread_out
+from pprgat.estimators.inputs import supervision
+from pprgat.estimators.inputs.given import FeatureInput, Given, GraphInput, Ids, spread_out
+from pprgat.estimators.inputs.index import Wanted
+from pprgat.estimators.outputs import export
+from pprgat.estimators.outputs.decisions import ClassWeight, check_class_weight, lifts_for
+from pprgat.estimators.saving import saved
 from pprgat.reading import GraphData
 from pprgat.training.structure import Store
 

@@ -12,11 +12,14 @@ from backends.common.tasks import Floats, Nodes, Task
 from pprcore._helpers import checks
 from pprgat.columns import targets
 from pprgat.columns.targets import Scale
-from pprgat.estimators import explaining, export, saved, supervision
-from pprgat.estimators.base import NodeEstimator
+from pprgat.estimators.base.estimator import NodeEstimator
+from pprgat.estimators.explanations import explaining
 from pprgat.estimators.fitting import Result
-from pprgat.estimators.index import Wanted
-from pprgat.estimators.inputs import FeatureInput, Given, GraphInput, Ids, spread_out
+from pprgat.estimators.inputs import supervision
+from pprgat.estimators.inputs.given import FeatureInput, Given, GraphInput, Ids, spread_out
+from pprgat.estimators.inputs.index import Wanted
+from pprgat.estimators.outputs import export
+from pprgat.estimators.saving import saved
 from pprgat.reading import GraphData
 from pprgat.training.structure import Store
 

@@ -21,7 +21,7 @@ from pprcore.neighbors import lazy
 from pprgat import NodeClassifier, datasets, read_graph
 from pprgat.cli import app
 from pprgat.columns import encoder
-from pprgat.estimators.edges import is_directed
+from pprgat.estimators.saving.edges import is_directed
 from pprgat.research.experiment import Experiment
 from pprgat.training import recipe
 

@@ -13,8 +13,8 @@ import safetensors.numpy
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from pprcore._helpers.files import sync
-from pprgat.estimators import folders
-from pprgat.estimators.origin import Origin
+from pprgat.estimators.saving import folders
+from pprgat.estimators.saving.origin import Origin
 from pprgat.reading.sources import Note
 
 VERSION, MANIFEST, PREDICTIONS = 2, "model.json", "predictions.csv"

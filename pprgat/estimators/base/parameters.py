@@ -1,15 +1,41 @@
-"""scikit-learn's conventions for a dataclass of parameters. scikit-learn itself is not needed."""
+"""The estimators' parameters, with scikit-learn's conventions for them. scikit-learn itself is not needed."""
 
 import sys
-from dataclasses import dataclass, fields
+import warnings
+from collections.abc import Collection
+from dataclasses import KW_ONLY, dataclass, fields
+from numbers import Real
 from typing import Any, ClassVar, Self
 
 from pprcore._helpers import checks
+from pprgat.reading.sources import Note
 from pprgat.training.recipe import Recipe
 
 
 @dataclass(eq=False, repr=False)
-class Conventions:
+class Parameters:
+    """`NodeEstimator` describes the fields."""
+
+    alpha: float | None = None
+    eps: float | str = "auto"
+    k: int | None = None
+    epochs: int | None = None
+    lr: float | None = None
+    _: KW_ONLY
+    settings: dict[str, Any] | None = None
+    effort: str = "standard"
+    metric: str | None = None
+    validation_fraction: float = 0.15
+    unlabelled: Collection[str | float] | None = None
+    fill_missing: bool = False
+    allow_unweighted: bool = False
+    batch_size: int | None = None
+    random_state: int = 0
+    device: str = "auto"
+    distributed: bool = False
+    progress: bool = False
+    note: Note = warnings.warn
+
     _estimator_type: ClassVar[str]
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -47,12 +73,15 @@ class Conventions:
             target_tags=TargetTags(required=True, multi_output=not classifies),
             classifier_tags=ClassifierTags(multi_label=True) if classifies else None,
             regressor_tags=None if classifies else RegressorTags(),
-            input_tags=InputTags(
-                sparse=True, categorical=True, string=True, allow_nan=self.get_params()["fill_missing"]
-            ),
+            input_tags=InputTags(sparse=True, categorical=True, string=True, allow_nan=self.fill_missing),
         )
 
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
             error = getattr(sys.modules.get("sklearn.exceptions"), "NotFittedError", ValueError)  # also a ValueError
             raise error(f"this {type(self).__name__} is not fitted: call fit, or {type(self).__name__}.load")
+
+    @property
+    def _markers(self) -> Collection[Any] | None:
+        """`unlabelled`, which may be given as one value."""
+        return [self.unlabelled] if isinstance(self.unlabelled, str | Real) else self.unlabelled

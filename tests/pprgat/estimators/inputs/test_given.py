@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from planted import hide, planted
 
 from pprgat import NodeClassifier
-from pprgat.estimators.index import Index, as_column
+from pprgat.estimators.inputs.index import Index, as_column
 
 GRAPH, X, Y = planted()
 SHOWN, HIDDEN = hide(Y)

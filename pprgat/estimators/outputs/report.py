@@ -9,7 +9,7 @@ from rich.cells import cell_len
 
 from backends.common.metrics import METRICS, Outcome, class_counts
 from backends.common.tasks import Numbers, SeveralLabels, Task
-from pprgat.estimators.saved import Validation
+from pprgat.estimators.saving.saved import Validation
 from pprgat.estimators.selection import Trial
 
 #: The printed report lists this many classes: the largest.

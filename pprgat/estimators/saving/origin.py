@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import polars as pl
 
-from pprgat.estimators import edges
-from pprgat.estimators.folders import digest
+from pprgat.estimators.saving import edges
+from pprgat.estimators.saving.folders import digest
 from pprgat.reading import GraphData, Options, Schema
 from pprgat.reading.values import type_of
 

@@ -14,7 +14,7 @@ from planted import planted
 from pprcore import Graph
 from pprgat import NodeClassifier, NodeRegressor
 from pprgat.columns import Encoder
-from pprgat.estimators.export import Scaling, exportable
+from pprgat.estimators.outputs.export import Scaling, exportable
 
 
 @pytest.mark.parametrize("scaling", ["auto", "standard", "l1", "l2", "none"])

@@ -13,7 +13,8 @@ from pprgat.columns import Encoder
 from pprgat.columns.encoder import CHECKED_ROWS
 from pprgat.columns.raw import spread
 from pprgat.estimators.fitted import Fitted
-from pprgat.estimators.inputs import Given, check_values
+from pprgat.estimators.inputs.given import Given
+from pprgat.estimators.inputs.values import check_values
 from pprgat.reading.sources import Note
 from pprgat.training.problem import Scene
 from pprgat.training.recipe import Recipe

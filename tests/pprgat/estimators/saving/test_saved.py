@@ -11,7 +11,7 @@ from pprgat import NodeClassifier, read_graph
 from pprgat.cli import app
 
 GRAPH, X, Y = planted(90)
-FORMAT_1 = Path(__file__).parents[2] / "fixtures" / "format-1"
+FORMAT_1 = Path(__file__).parents[3] / "fixtures" / "format-1"
 
 
 def fitted(features=X, labels=Y, **parameters):

@@ -11,7 +11,7 @@ from networks import GRAPH, HIDDEN, NETWORKS, SHOWN, X, Y, blend_of_all, fit, si
 from backends.common.tasks import Task
 from pprcore import Graph, exact_ppr
 from pprgat import NodeClassifier, NodeRegressor
-from pprgat.estimators import explaining
+from pprgat.estimators.explanations import explaining
 from pprgat.training.known_labels import KnownLabels
 from pprgat.training.problem import Scene
 from pprgat.training.structure import Structure

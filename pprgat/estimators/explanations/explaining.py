@@ -9,8 +9,8 @@ import polars as pl
 
 from backends.common.tasks import Floats, Nodes, OneLabel, SeveralLabels
 from pprcore._helpers.rows import take_sparse
-from pprgat.estimators.attribution import FEATURES, Attribution
-from pprgat.estimators.explanation import Explanation, as_text
+from pprgat.estimators.explanations.attribution import FEATURES, Attribution
+from pprgat.estimators.explanations.explanation import Explanation, as_text
 from pprgat.estimators.fitted import Fitted
 from pprgat.training.problem import Scene
 

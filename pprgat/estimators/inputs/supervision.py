@@ -7,7 +7,7 @@ import numpy as np
 
 from backends.common.tasks import Floats, Nodes, Task
 from pprcore._helpers import checks
-from pprgat.estimators.inputs import Given, spread_out
+from pprgat.estimators.inputs.given import Given, spread_out
 from pprgat.reading import GraphData
 from pprgat.reading.splits import TEST, TRAIN, VAL
 

@@ -1,0 +1,1 @@
+"""Which nodes and features a prediction rests on."""

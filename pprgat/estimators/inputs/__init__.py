@@ -1,0 +1,1 @@
+"""What Python users pass to an estimator, checked and joined by id."""

@@ -1,0 +1,1 @@
+"""What is made of a model's logits: decisions, reports and a torch module."""

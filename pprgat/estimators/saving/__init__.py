@@ -1,0 +1,1 @@
+"""The saved model: its folder, its formats, and where its training data came from."""
