@@ -65,8 +65,8 @@ class Unscaling(nn.Module):
 
     def forward(self, logits: Tensor) -> Tensor:
         origins, bends, means, spreads, lows, highs = self.scale
-        values = (logits[:, None] + self.shifts).clamp(lows, highs) * spreads + means
-        return torch.where(bends > 0, values.sinh() / bends, values).mean(1) + origins
+        values = (logits[:, None] + self.shifts) * spreads + means
+        return (torch.where(bends > 0, values.sinh() / bends, values) + origins).clamp(lows, highs).mean(1)
 
 
 def to_probabilities(several_labels: bool) -> nn.Module:
