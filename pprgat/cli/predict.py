@@ -120,11 +120,11 @@ def _read(
     opened: "Reopened", out: Path, nodes: list[str], reading: dict[str, Any]
 ) -> tuple["GraphData", "pl.Series | None"]:
     """The graph and the ids of ``--nodes``, once it is sure that `out` can be written."""
-    from pprgat.cli.starts import is_file, read_sources
+    from pprgat.cli.starts import is_file, read_nodes
     from pprgat.reading import writing
 
     writing.check_destination(out, *opened.inputs, *(Path(name) for name in nodes if is_file(name)))
     data = opened.read(reading)
     if not nodes:
         return data, None
-    return data, data.ids.gather(read_sources(nodes, data.ids, opened.edges, data.options.encoding))
+    return data, data.ids.gather(read_nodes("--nodes", nodes, data.ids, opened.edges, data.options.encoding))

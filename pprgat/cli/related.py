@@ -43,8 +43,8 @@ def related(
 
     from pprcore.ppr import unlinked
     from pprcore.ppr.held_out import HeldOut
-    from pprgat import writing
     from pprgat.cli import starts
+    from pprgat.reading import writing
     from pprgat.reading.ids import numbered
 
     if not (out or evaluate or tune):

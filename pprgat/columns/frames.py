@@ -1,7 +1,7 @@
 """A frame's typed columns as plain numbers: dates become times and cycles, text becomes categories and words."""
 
 import sys
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from pprcore._helpers.rows import RowSource, checked_features
 from pprcore._helpers.sparse import is_canonical
 
-Features: TypeAlias = np.ndarray | sp.csr_array | RowSource | pl.DataFrame
+type Features = np.ndarray | sp.csr_array | RowSource | pl.DataFrame
 
 MOST_TERMS = 50_000
 #: Chinese is written without spaces. Ids, addresses and decimals stay whole.

@@ -76,7 +76,7 @@ def spread(rows: int, most: int) -> Integers:
 
 def normalized(blocks: list[Any], order: int) -> list[Any]:
     """Matrices that stand side by side, with an L1 or L2 norm of 1 in each row that is not all 0."""
-    blocks, sums = [block.astype(np.float64) for block in blocks], 0.0
+    blocks, sums = [block.astype(np.float64) for block in blocks], np.zeros(1)
     for block in blocks:
         powers = abs(block) ** order
         np.nan_to_num(powers.data if sp.issparse(powers) else powers, copy=False)

@@ -43,7 +43,7 @@ def read_array(source: Source, part: str, mapped: bool = False) -> Any:
         if source.format == ".mtx":
             *shape, entries = scipy.io.mminfo(io.BytesIO(data := source.read_bytes()))[:3]
             checks.fits_memory(NODE_BYTES * max(shape) + 24 * entries, f"{source}, of shape {tuple(shape)},")
-            return scipy.io.mmread(io.BytesIO(data))
+            return scipy.io.mmread(io.BytesIO(data), spmatrix=False)
         if source.format == ".npy":
             content = source.value if source.value.suffix.lower() == ".npy" else io.BytesIO(source.read_bytes())
             return np.load(content, "r" if mapped and content is source.value else None)

@@ -156,7 +156,7 @@ def _is_copy(values: pl.Series, answers: np.ndarray, slack: int = 1) -> bool:
     if answers.dtype.kind == "f":  # a copy of a target puts the rows in the same order, or in the reverse one
         ranks = pairs.select(pl.all().rank() - (pl.len() + 1) / 2).to_numpy().T
         fitting = ranks[:, np.argsort(abs(ranks[0] * np.sign(ranks[0] @ ranks[1]) - ranks[1]))[:-spared]]
-        return fitting.std(axis=1).all() and abs(np.corrcoef(fitting)[0, 1]) > LEAST_CORRELATION
+        return bool(fitting.std(axis=1).all() and abs(np.corrcoef(fitting)[0, 1]) > LEAST_CORRELATION)
     counts = pairs.group_by("value", "answer").len().sort("len", "value", "answer", descending=True)
     matched = counts.filter(pl.col("value").is_first_distinct(), pl.col("answer").is_first_distinct())["len"].sum()
     return len(pairs) - matched <= spared and (slack > 1 or 2 * len(sizes) <= len(pairs))

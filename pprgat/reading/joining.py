@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -26,8 +26,8 @@ if TYPE_CHECKING:
     import networkx as nx
     import pandas as pd
 
-Frame: TypeAlias = "pl.DataFrame | pl.LazyFrame | pl.Series | pd.DataFrame | pd.Series | Mapping[Any, Any]"
-Input: TypeAlias = "str | os.PathLike[str] | Frame | nx.Graph | np.ndarray | sp.sparray"
+type Frame = pl.DataFrame | pl.LazyFrame | pl.Series | pd.DataFrame | pd.Series | Mapping[Any, Any]
+type Input = str | os.PathLike[str] | Frame | nx.Graph | np.ndarray | sp.sparray
 
 
 def read_graph(

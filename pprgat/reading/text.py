@@ -52,7 +52,8 @@ def read_sheet(source: Source) -> pl.DataFrame:
     from python_calamine import CalamineError, CalamineWorkbook
 
     with source.parsing(CalamineError), CalamineWorkbook.from_filelike(io.BytesIO(source.read_bytes())) as book:
-        sheets = [sheet for sheet in map(book.get_sheet_by_name, book.sheet_names) if sheet.height]
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names]
+        sheets = [sheet for sheet in sheets if sheet.height]
         rows = sheets[0].to_python(skip_empty_area=False) if sheets else [[""]]
     if len(sheets) > 1:
         source.note(f"sheet {sheets[0].name!r} is read, and not {listed([sheet.name for sheet in sheets[1:]])}")

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import polars as pl
@@ -23,11 +23,11 @@ from pprgat.reading.sources import Note, listed
 if TYPE_CHECKING:
     import pandas as pd
 
-GraphInput: TypeAlias = "GraphData | GraphLike"
-FeatureInput: TypeAlias = "ArrayLike | sp.sparray | sp.spmatrix | pl.DataFrame | pd.DataFrame | None"
+type GraphInput = GraphData | GraphLike
+type FeatureInput = ArrayLike | sp.sparray | sp.spmatrix | pl.DataFrame | pd.DataFrame | None
 #: A value for each node: in the nodes' order, or by id.
-PerNode: TypeAlias = "ArrayLike | Sequence[Any] | Mapping[Any, Any] | pl.Series | pl.DataFrame | pd.Series | None"
-Ids: TypeAlias = "Wanted | None"
+type PerNode = ArrayLike | Sequence[Any] | Mapping[Any, Any] | pl.Series | pl.DataFrame | pd.Series | None
+type Ids = Wanted | None
 
 
 @dataclass(frozen=True, eq=False)

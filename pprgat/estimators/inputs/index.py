@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -15,7 +15,7 @@ from pprgat.reading import names
 from pprgat.reading.ids import hint, numbered
 
 #: Some nodes: their ids, their positions if no id is a number, or a mask.
-Wanted: TypeAlias = ArrayLike | Iterable[Any]
+type Wanted = ArrayLike | Iterable[Any]
 
 
 class Index:

@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 import safetensors.numpy
@@ -20,7 +20,6 @@ from pprgat.reading.sources import Note
 VERSION, MANIFEST, PREDICTIONS = 2, "model.json", "predictions.csv"
 WEIGHTS = r"^weights-[0-9a-f]{16}\.safetensors$"
 Format = Literal["pprgat.NodeClassifier", "pprgat.NodeRegressor"]
-Part = TypeVar("Part", bound=BaseModel)
 
 
 class Validation(BaseModel):
@@ -172,7 +171,7 @@ def _upgraded(old: _Manifest1, path: Path) -> Manifest:
     return Manifest(**shared, origin=origin, validation=None, trials=[], fitted={"format 1": old.model_dump()})
 
 
-def _parse(kind: type[Part], text: bytes, path: Path) -> Part:
+def _parse[Part: BaseModel](kind: type[Part], text: bytes, path: Path) -> Part:
     try:
         return kind.model_validate_json(text)
     except ValidationError as error:

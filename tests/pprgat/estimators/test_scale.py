@@ -200,7 +200,7 @@ def test_mapped_features_are_checked_and_may_lack_rows(edges):
     with pytest.raises(ValueError, match=r"x\.npy cannot be read"):
         run(TRAIN)
     np.save("x.npy", values[:2].astype(object))
-    with pytest.raises(ValueError, match="pickled objects"):
+    with pytest.raises(ValueError, match=r"x\.npy cannot be read.*objects"):
         run(TRAIN)
     np.save("x.npy", (9 * X[:290]).astype(np.int8))
     assert "count as missing" in run(f"{TRAIN} --fill-missing").stderr

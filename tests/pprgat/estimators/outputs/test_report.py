@@ -45,7 +45,7 @@ def test_two_classes_are_ranked_by_the_rarer(rare):
 
 def test_each_class_has_its_figures():
     model, report, _ = reported(Y)
-    expected = metrics.precision_recall_fscore_support(Y[HIDDEN], model.predict(GRAPH, X)[HIDDEN])
+    expected = metrics.precision_recall_fscore_support(Y[HIDDEN], model.predict(GRAPH, X)[HIDDEN], average=None)
     own = [
         [*(each[kind]["model"] for kind in ("precision", "recall", "f1")), each["nodes"]]
         for each in report.classes.values()
@@ -82,7 +82,7 @@ def test_numbers(count):
             "rmse": metrics.root_mean_squared_error(actual, predicted),
         }
     assert report.scores["r2"]["model"] == pytest.approx(
-        metrics.r2_score(values[HIDDEN], model.predict(GRAPH, X)[HIDDEN])
+        metrics.r2_score(values[HIDDEN], model.predict(GRAPH, X)[HIDDEN], average=None)
     )
     assert "RMSE" in str(report)
 
