@@ -13,6 +13,7 @@ from backends.torch.stepwise import Stepwise
 from pprcore._helpers.rows import checked_features
 from pprcore.batches.layerwise import Hop, Join, Step, joined, layer_by_layer
 from pprcore.batches.routes import Neighborhoods, route_of
+from pprcore.batches.turns import ALONE, Turns
 
 
 def predict(model: nn.Module, features: Any, ppr: Neighborhoods, embed: bool = False) -> np.ndarray:
@@ -42,8 +43,13 @@ def predict(model: nn.Module, features: Any, ppr: Neighborhoods, embed: bool = F
     return joined(predict_chunks(model, features, ppr, embed), features.shape[0])
 
 
-def predict_chunks(model: nn.Module, features: Any, ppr: Neighborhoods, embed: bool = False) -> Iterator[np.ndarray]:
-    """The rows of `predict`, which has the same parameters, a few thousand consecutive nodes at a time."""
+def predict_chunks(
+    model: nn.Module, features: Any, ppr: Neighborhoods, embed: bool = False, turns: Turns = ALONE
+) -> Iterator[np.ndarray]:
+    """The rows of `predict`, which has the same parameters, a few thousand consecutive nodes at a time.
+
+    `turns` are the processes that share the work.
+    """
     if not isinstance(model, Stepwise):
         raise TypeError(f"the layers of a {type(model).__name__} are unknown: predict with it through a BatchLoader")
     # Of the modules that have parts, only a Sequential is always called whole.
@@ -52,7 +58,7 @@ def predict_chunks(model: nn.Module, features: Any, ppr: Neighborhoods, embed: b
         raise ValueError(f"predict would skip the forward hook on {hooked[0]}: predict through a BatchLoader")
     features, weight = checked_features(features), next(model.parameters())
     steps = [_on_arrays(step, weight) for step in model.eval().steps(embed)]
-    return layer_by_layer(steps, features, route_of(ppr, model.hops, features.shape[0]))
+    return layer_by_layer(steps, features, route_of(ppr, model.hops, features.shape[0]), turns)
 
 
 def _on_arrays(step: Step, like: Tensor) -> Step:

@@ -19,6 +19,7 @@ from pprcore import kernels
 from pprcore._helpers import checks
 from pprcore._helpers.rows import Rows, take_rows
 from pprcore.batches.routes import Route
+from pprcore.batches.turns import ALONE, Turns
 from pprcore.neighbors.lazy import LazyNeighbors
 
 Array = NDArray[Any]
@@ -53,12 +54,16 @@ class Join(NamedTuple):
 Step = Hop | Join | Callable[[Any], Any]
 
 
-def layer_by_layer(steps: Sequence[Step], features: Any, route: Route) -> Iterator[Array]:
-    """The last step's outputs for consecutive nodes. Each row of `LazyNeighbors` is computed once."""
+def layer_by_layer(steps: Sequence[Step], features: Any, route: Route, turns: Turns = ALONE) -> Iterator[Array]:
+    """The last step's outputs for consecutive nodes. Each row of `LazyNeighbors` is computed once.
+
+    With `turns`, each process computes its own chunks of every layer, and gets all the messages and outputs.
+    """
     count, size = features.shape[0], min(max(CHUNK_CELLS // features.shape[1], FEWEST_ROWS), MOST_ROWS)
+    starts = turns.starts(count, size)
 
     def rows_of(matrix: Any) -> Iterator[Any]:
-        for start in range(0, max(count, 1), size):
+        for start in starts:
             yield take_rows(matrix, np.arange(start, min(start + size, count), dtype=np.int32))
 
     uses, computed = Counter(id(matrix) for layer in route for matrix in layer), dict[int, _Spool]()
@@ -79,10 +84,10 @@ def layer_by_layer(steps: Sequence[Step], features: Any, route: Route) -> Iterat
                 again = spool = _Spool()
                 chunks = map(spool.keep, chunks)
             matrices = [computed.get(id(matrix)) or rows_of(matrix) for matrix in next(layers)]
-            chunks = _hop(step, chunks, again, matrices, count)
+            chunks = _hop(step, turns.exchanged(map(step.send, chunks)), again, matrices, starts, count)
         else:
             chunks = map(step, chunks)
-    return chunks
+    return turns.exchanged(chunks)
 
 
 def joined(chunks: Iterable[Array], count: int) -> Array:
@@ -101,10 +106,10 @@ def _joined_each(chunks: Iterable[Sequence[Array]], count: int, allocate: Callab
 
 
 def _hop(
-    hop: Hop, inputs: Iterable[Any], again: Iterable[Any], matrices: Sequence[Iterable[Any]], count: int
+    hop: Hop, sent: Iterable[Any], again: Iterable[Any], matrices: Sequence[Iterable[Any]], starts: range, count: int
 ) -> Iterator[Array]:
-    tables, first = _joined_each(map(hop.send, inputs), count, _table), 0
-    for *chunk, own in zip(*matrices, again, strict=False):
+    tables = _joined_each(sent, count, _table)
+    for first, *chunk, own in zip(starts, *matrices, again, strict=False):
         outputs = []
         for start, stop in _cuts(sum(rows.indptr.astype(np.int64) for rows in chunk), tables[0]):
             targets = np.arange(first + start, first + stop, dtype=np.int32)
@@ -112,7 +117,6 @@ def _hop(
             messages = [take_rows(table, nodes) for table, (nodes, _) in zip(tables, fields, strict=True)]
             blocks = [block for _, block in fields]
             outputs.append(hop.receive(messages, blocks, None if own is None else own[start:stop]))
-        first += chunk[0].shape[0]
         yield np.concatenate(outputs)
 
 

@@ -39,7 +39,7 @@ class Member:
         route, networks = scene.structure.route(self.recipe), self.networks[:1] if embed else self.networks
 
         def run(network: Any, inputs: Any, nodes: Nodes | None) -> Iterator[Floats]:
-            for chunk in output_chunks(network, self.recipe, inputs, route, nodes, embed):
+            for chunk in output_chunks(network, self.recipe, inputs, route, nodes, embed, scene.structure.turns):
                 advance(len(chunk))
                 yield chunk
 

@@ -81,7 +81,7 @@ def fit(
         encoded = encoder.encode(features, lambda text: None)
         encoded = held(encoded) if plan.budget else encoded
     if team.size > 1:
-        team.insist_same("graph and features", (graph.fingerprint, _digest(encoded)))
+        team.insist_same("graph and features", (graph.fingerprint, sample_digest(encoded)))
         digests = [zlib.crc32(nodes.tobytes() + task.targets[nodes].tobytes()) for nodes in splits[0]]
         team.insist_same("nodes, labels and settings", (plan, digests))
 
@@ -117,7 +117,7 @@ def _splits(task: Task, validation: Nodes | None, request: Request) -> tuple[lis
     return [(np.setdiff1d(known, fold), fold) for fold in folds], "cross-validation"
 
 
-def _digest(features: Any) -> int:
+def sample_digest(features: Any) -> int:
     """Of a few hundred rows."""
     if features is None:
         return 0

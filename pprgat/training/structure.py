@@ -11,6 +11,7 @@ from scipy.sparse.csgraph import connected_components
 
 from pprcore import Graph, LazyNeighbors
 from pprcore.batches.routes import Route
+from pprcore.batches.turns import ALONE
 from pprcore.neighbors import gcn_neighbors, graph_neighbors
 from pprcore.store.renumbering import RenumberedStore
 from pprgat.training.recipe import PPRSettings, Recipe
@@ -21,6 +22,8 @@ Store = str | os.PathLike[str] | RenumberedStore | None
 class Structure:
     def __init__(self, graph: Graph, store: Store = None) -> None:
         self.graph, self.store = graph, store
+        #: The processes that share each pass over all nodes.
+        self.turns = ALONE
         self._matrices: dict[Any, Any] = {}
 
     def route(self, recipe: Recipe) -> Route:
@@ -38,7 +41,9 @@ class Structure:
         key = recipe.mode, recipe.alpha, recipe.eps, recipe.k, recipe.normalization
         lazy = self._shared(key, lambda: LazyNeighbors(self.graph, *key, store=self.store))
         if whole and isinstance(lazy, LazyNeighbors):
-            self._matrices[key] = lazy.take(np.arange(self.graph.num_nodes, dtype=np.int32))
+            own = np.array_split(np.arange(self.graph.num_nodes, dtype=np.int32), self.turns.size)[self.turns.rank]
+            parts = self.turns.gather(lazy.take(own))
+            self._matrices[key] = sp.vstack(parts, format="csr") if len(parts) > 1 else parts[0]
         return self._matrices[key]
 
     def edges(self, weights: str) -> sp.csr_array:

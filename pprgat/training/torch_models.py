@@ -14,6 +14,7 @@ from backends.torch.prediction import predict_chunks
 from pprcore._helpers import checks
 from pprcore.batches.layerwise import joined
 from pprcore.batches.routes import Route, precomputed
+from pprcore.batches.turns import ALONE, Turns
 from pprgat.training.batching import StepCosts
 from pprgat.training.recipe import Recipe
 
@@ -65,11 +66,17 @@ def memory_of(team: Team) -> int:
 
 
 def output_chunks(
-    model: Any, recipe: Recipe, inputs: Any, route: Route, nodes: Nodes | None, embed: bool = False
+    model: Any,
+    recipe: Recipe,
+    inputs: Any,
+    route: Route,
+    nodes: Nodes | None,
+    embed: bool = False,
+    turns: Turns = ALONE,
 ) -> Iterator[Floats]:
     """The outputs of distinct `nodes`, in their order and at the cost of what they reach; by default, of all."""
     if nodes is None:
-        yield from predict_chunks(model, inputs, route, embed)
+        yield from predict_chunks(model, inputs, route, embed, turns)
         return
     device, count = next(model.parameters()).device, inputs.shape[0]
     size = recipe.batch_size or len(nodes)
