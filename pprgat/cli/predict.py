@@ -41,14 +41,16 @@ def predict(
     from pprgat.cli.reopening import Reopened
     from pprgat.cli.stores import store_for
 
-    if not leads():
+    if nodes and not leads():
         return
     opened = Reopened.of(model, edges, features, add_edges or [], device)
     if probabilities and not hasattr(opened.model, "classes_"):
         raise ValueError(f"{model} predicts numbers, which have an interval and no --probabilities")
     data, wanted = _read(opened, out, nodes or [], reading)
     columns = {"probabilities": True} if probabilities else {}
-    write_table(table := opened.model.predict_table(data, nodes=wanted, ppr=store_for(ppr, data), **columns), out)
+    table = opened.model.predict_table(data, nodes=wanted, ppr=store_for(ppr, data), **columns)
+    if leads():
+        write_table(table, out)
     tell(f"Wrote {len(table):,} predictions to {out}")
 
 
@@ -72,11 +74,13 @@ def embed(
     from pprgat.cli.reopening import Reopened
     from pprgat.cli.stores import store_for
 
-    if not leads():
+    if nodes and not leads():
         return
     opened = Reopened.of(model, edges, features, add_edges or [], device)
     data, wanted = _read(opened, out, nodes or [], reading)
     vectors = opened.model.embed(data, nodes=wanted, ppr=store_for(ppr, data))
+    if not leads():
+        return
     table = pl.DataFrame(vectors, [f"e{column}" for column in range(vectors.shape[1])], orient="row")
     write_table(table.insert_column(0, (data.ids if wanted is None else wanted).alias("id")), out)
     tell(f"Wrote {len(vectors):,} vectors of {vectors.shape[1]:,} numbers to {out}")

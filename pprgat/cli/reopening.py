@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 import pprgat
-from pprgat.cli.options import note, tell
+from pprgat.cli.options import leads, note, tell, under_torchrun
 from pprgat.estimators.saving.origin import Origin
 from pprgat.estimators.saving.saved import PREDICTIONS
 from pprgat.reading import GraphData, arrays, read_graph
@@ -31,7 +31,8 @@ class Reopened:
         cls, folder: Path, edges: Path | None, features: Path | None, added: Sequence[Path], device: str
     ) -> "Reopened":
         """Without `edges`, the training files stand in for those that are not given."""
-        model = pprgat.NodeEstimator.load(folder, device).set_params(progress=True, note=note)
+        model = pprgat.NodeEstimator.load(folder, device)
+        model.set_params(progress=leads(), note=note, share_predictions=under_torchrun())
         trained = {role: file.path for role, file in model.origin_.files.items()}
         needs_features = model.n_features_in_ is not None
         if edges is None:

@@ -48,7 +48,7 @@ def train(
 ) -> tuple[dict[str, Any], str] | None:
     """Train with each seed, save the first model, and return the scores for ``--json`` and as text.
 
-    Of torchrun's processes, the others only fit.
+    Of torchrun's processes, the others only fit and share the prediction.
     """
     started, parameters = time.perf_counter(), _parameters(job, settings)
     data = _read(job, reading)
@@ -60,13 +60,14 @@ def train(
     for seed in seeds:
         is_first, parts = seed == seeds[0], _parts(job, data, seed)
         model = kind(**parameters, random_state=seed, device=device, progress=True, distributed=under_torchrun())
-        model.note = note if is_first else lambda text: None
+        model.set_params(note=note if is_first else lambda text: None, share_predictions=under_torchrun())
         unsaved = replace(data, split=parts, files={})  # the files are hashed only for the model that is saved
         model.fit(replace(unsaved, files=data.files) if is_first else unsaved, ppr=store)
+        table = model.set_params(progress=leads()).predict_table(unsaved, ppr=store) if is_first else None
         if not leads():
             continue
-        if is_first:
-            _save(job, model, unsaved, store)
+        if table is not None:
+            _save(job, model, unsaved, table)
         model.note = lambda text: None
         report = model.report(unsaved, without_graph=is_first, ppr=store) if (parts == TEST).any() else None
         runs.append(({"seed": seed} | _scores(model, data, report), report))
@@ -129,8 +130,7 @@ def _parts(job: OwnFiles, data: GraphData, seed: int) -> np.ndarray:
     return parts
 
 
-def _save(job: OwnFiles, model: Any, data: GraphData, store: Any) -> None:
-    table = model.predict_table(data, ppr=store)
+def _save(job: OwnFiles, model: Any, data: GraphData, table: pl.DataFrame) -> None:
     parts = pl.Series("split", ["train", "val", "test", None]).gather(np.mod(data.split, 4))  # type: ignore[arg-type]
     table.insert_column(3 if data.classes else table.width, parts)
     model.save(job.out, {saved.PREDICTIONS: lambda path: write_table(table, path, job.out / saved.PREDICTIONS)})

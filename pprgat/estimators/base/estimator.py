@@ -54,6 +54,9 @@ class NodeEstimator(Scoring, Storing):
         "auto" is the GPU where there is one.
     distributed
         Under torchrun, train with all its processes. Each must call `fit` with the same data; only the first saves.
+    share_predictions
+        Under torchrun, split a prediction of all nodes among its processes. Each must then make the same call with the
+        same data, and each gets the whole result.
     progress
         Show a progress bar and, after `fit`, what was tried and kept.
     note

@@ -33,6 +33,7 @@ class Parameters:
     random_state: int = 0
     device: str = "auto"
     distributed: bool = False
+    share_predictions: bool = False
     progress: bool = False
     note: Note = warnings.warn
 

@@ -8,10 +8,13 @@ import polars as pl
 
 from backends.common.tasks import Floats, Nodes
 from backends.torch.devices import choose_device
+from backends.torch.distributed import Team
 from pprcore._helpers.progress import progress_bar
+from pprcore.batches.turns import Turns
 from pprgat.estimators.base.parameters import Parameters
 from pprgat.estimators.explanations import explaining
 from pprgat.estimators.fitted import Fitted
+from pprgat.estimators.fitting import sample_digest
 from pprgat.estimators.inputs.given import FeatureInput, Given, GraphInput, Ids
 from pprgat.estimators.inputs.index import Wanted
 from pprgat.estimators.inputs.recent import Recent
@@ -108,7 +111,10 @@ class Predicting(Parameters, ABC):
             given = Given.of(graph, features, ids, self.note, earlier=recent.given if recent else None)
         if nodes is None:
             check_values(given.data.features, self._allows_blanks(graph))
-            return given.data, self._scene(given, ppr), None
+            scene = self._scene(given, ppr)
+            if self.share_predictions:
+                self._share(scene)
+            return given.data, scene, None
         wanted = given.index.positions("nodes", nodes)
         self._check(given.data)
         self._recent = recent = Recent.of(self._fitted, given, ppr, self.note, self._allows_blanks(graph), recent)
@@ -117,6 +123,14 @@ class Predicting(Parameters, ABC):
     def _scene(self, given: Given, ppr: Store, whole: bool = True) -> Scene:
         self._check(data := given.data)
         return self._fitted.scene(data.graph, data.features, given.index.as_text, ppr, self.note, whole)
+
+    def _share(self, scene: Scene) -> None:
+        if (team := Team.on(self.device, distributed=True)).size > 1:
+            first = (member.networks[0].parameters() for member in self._fitted.ensemble.members)
+            team.insist_same("model", [next(weights).flatten()[:16].tolist() for weights in first])
+            team.insist_same("graph and features", (scene.structure.graph.fingerprint, sample_digest(scene.features)))
+            self._move()  # to the GPU that the team has given this process
+            scene.structure.turns = Turns(team.rank, team.size, team.gather)
 
     def _check(self, data: GraphData) -> None:
         self._move()

@@ -14,7 +14,7 @@ from pprgat.estimators.saving.folders import Writer
 from pprgat.estimators.selection import Trial
 
 #: Parameters that are facts of a run, and are not saved with the model.
-OF_THE_RUN = "device", "progress", "distributed", "allow_unweighted", "note"
+OF_THE_RUN = "device", "progress", "distributed", "share_predictions", "allow_unweighted", "note"
 
 
 class Storing(Learning):

@@ -281,6 +281,6 @@ def test_of_torchruns_other_processes_none_prints_or_writes(monkeypatch):
     run(f"{TRAIN} --epochs 2")
     monkeypatch.setenv("TORCHELASTIC_RUN_ID", "test")
     monkeypatch.setenv("RANK", "1")
-    for command in ("predict model --out out.csv", "embed model --out out.csv", "explain model 7"):
+    for command in ("predict model --nodes 7 --out out.csv", "embed model --nodes 7 --out out.csv", "explain model 7"):
         assert not run(command).output
     assert not Path("out.csv").exists()

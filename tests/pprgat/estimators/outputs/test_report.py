@@ -82,7 +82,7 @@ def test_numbers(count):
             "rmse": metrics.root_mean_squared_error(actual, predicted),
         }
     assert report.scores["r2"]["model"] == pytest.approx(
-        metrics.r2_score(values[HIDDEN], model.predict(GRAPH, X)[HIDDEN], average=None)
+        metrics.r2_score(values[HIDDEN], model.predict(GRAPH, X)[HIDDEN])
     )
     assert "RMSE" in str(report)
 
