@@ -181,7 +181,7 @@ def _task_of(table: Table, columns: list[str]) -> TaskName:
     if texts.str.contains(",").any() and texts.str.split(",").explode().is_in(texts.implode()).all():
         table.source.fail(f"a comma in {listed(columns)} may mark decimals or several labels. {advice} --multi-label")
     numbers = set(texts.str.replace(",", ".").cast(pl.Float64, strict=False).drop_nulls())
-    if any(number % 1 for number in numbers) or texts.str.contains(r"\d\.\d*[1-9]").any():  # or $1.50
+    if any(number % 1 for number in numbers) or texts.str.contains(r"(\d\.|\s\d{3},)\d*[1-9]").any():  # or $1.50
         return "regression"
     are_codes = len(numbers) <= MOST_CODES and numbers - {0} == set(range(1, len(texts) + (0 not in numbers)))
     are_classes = len(texts) <= FEW_CLASSES or are_codes or names.plain(columns[0]) == "class"
