@@ -21,10 +21,8 @@ with tempfile.TemporaryDirectory() as name:
 
     data = read_graph(folder / "edges.csv", folder / "features.csv", folder / "labels.csv", note=print)
     print(data)
-    labels = [data.classes[code] if code >= 0 else None for code in data.labels]
-    NodeClassifier().fit(data.graph, data.features, labels).save(folder / "model")
+    NodeClassifier(effort="fast").fit(data).save(folder / "model")
 
     model = NodeClassifier.load(folder / "model")
-    predicted = dict(zip(data.ids, model.predict(data.graph, data.features).tolist(), strict=True))
-    print(predicted["p150"], predicted["p151"])
-    print(model.explain(data.graph, data.features, "p150", ids=data.ids))
+    print(model.predict_table(data, nodes=["p150", "p151"]))
+    print(model.explain(data, "p150"))
