@@ -11,7 +11,8 @@ import numpy as np
 from backends.common.metrics import METRICS
 from pprcore._helpers.extras import require
 from pprcore._helpers.files import atomic_path
-from pprgat.estimators.explanations.explanation import Explanation, as_text
+from pprgat.estimators.explanations.explanation import Explanation
+from pprgat.estimators.outputs.text import as_text
 
 require("matplotlib", extra="plot")
 

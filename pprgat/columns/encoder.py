@@ -1,7 +1,7 @@
 """The one way from a user's features to a network's inputs. It is fitted in training and saved with the model."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, Literal
@@ -18,9 +18,8 @@ from pprcore._helpers.sparse import csr_from_arrays
 from pprgat.columns import drift
 from pprgat.columns.curves import Curves, Floats, Integers, count_missing, robust, standard
 from pprgat.columns.frames import Column, Features, as_columns
-from pprgat.columns.raw import Part, in_blocks, listed, normalized, parts_of, spread, stacked
-
-Note = Callable[[str], object]
+from pprgat.columns.raw import Part, in_blocks, normalized, parts_of, spread, stacked
+from pprgat.reading.sources import Note, listed
 
 SCALINGS = "auto", "none", "l1", "l2", "standard"
 #: The fit reads at most this many rows, and fewer where they would hold more non-zero values than the second number.

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pprcore._helpers.rows import take_rows
 from pprgat.columns.curves import Integers
 from pprgat.columns.frames import Column
+from pprgat.reading.sources import listed
 
 BLOCK_CELLS = 2**20
 
@@ -41,10 +42,6 @@ def parts_of(frame: pl.DataFrame, columns: list[Column]) -> list[Part]:
     if sparse := [block for block in blocks if sp.issparse(block)]:
         parts.append(Part(sp.hstack(sparse, format="csr"), np.flatnonzero(is_text)))
     return parts
-
-
-def listed(names: list[str], most: int = 8) -> str:
-    return ", ".join(map(repr, names[:most])) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def in_blocks(parts: list[Part], rows: NDArray[np.integer]) -> list[NDArray[np.integer]]:

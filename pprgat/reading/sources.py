@@ -19,7 +19,7 @@ from pprcore._helpers import checks
 from pprgat.reading.options import Options
 
 #: Takes what the user should know about how a file was read.
-Note = Callable[[str], None]
+type Note = Callable[[str], object]
 
 OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 MOST_PROBLEMS = 20

@@ -10,8 +10,9 @@ import polars as pl
 from backends.common.tasks import Floats, Nodes, OneLabel, SeveralLabels
 from pprcore._helpers.rows import take_sparse
 from pprgat.estimators.explanations.attribution import FEATURES, Attribution
-from pprgat.estimators.explanations.explanation import Explanation, as_text
+from pprgat.estimators.explanations.explanation import Explanation
 from pprgat.estimators.fitted import Fitted
+from pprgat.estimators.outputs.text import as_text
 from pprgat.training.problem import Scene
 
 #: Far labels give nearly every node some contribution. Beside those attended to, this many are listed.

@@ -1,11 +1,12 @@
 """What a prediction rests on, as tables and as text."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from textwrap import indent
 from typing import Any
 
 import polars as pl
-from rich.cells import cell_len
+
+from pprgat.estimators.outputs.text import aligned, as_text
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,36 +45,19 @@ class Explanation:
             (
                 as_text(row["node"]) + " (itself)" * (row["node"] == self.node),
                 *(_signed(row["contribution"]), f"{row['ppr']:.4f}", f"{row['attention']:.4f}"),
-                *(as_text(row["label"]), as_text(row["known"])),
+                *(row["label"], row["known"]),
             )
             for row in self.neighbors.head(top).iter_rows(named=True)
         ]
-        lines += aligned(("node", "contribution", "PPR", "attention", "predicted", "known label"), nodes, "<>>><<")
-        if features := [(as_text(name), *map(_signed, parts)) for name, *parts in self.features.head(top).iter_rows()]:
-            lines += aligned(("feature", "contribution", "in the node itself"), features, "<>>")
+        header = "node", "contribution", "PPR", "attention", "predicted", "known label"
+        lines += "", indent(aligned([header, *nodes], "<>>><<"), "  ")
+        if features := [(name, *map(_signed, parts)) for name, *parts in self.features.head(top).iter_rows()]:
+            lines += "", indent(aligned([("feature", "contribution", "in the node itself"), *features]), "  ")
         return "\n".join(lines)
 
     def __str__(self) -> str:
         return self.describe()
 
 
-def aligned(header: Sequence[str], rows: Sequence[Sequence[str]], sides: str) -> list[str]:
-    """A table's lines, after a blank one. `sides` has "<" or ">" for each column."""
-    widths = [max(map(cell_len, column)) for column in zip(header, *rows, strict=True)]
-
-    def padded(cell: str, width: int, side: str) -> str:
-        return f"{cell:{side}{width + len(cell) - cell_len(cell)}}"
-
-    return ["", *(f"  {'  '.join(map(padded, row, widths, sides))}".rstrip() for row in (header, *rows))]
-
-
 def _signed(value: float) -> str:
     return f"{value:+.3g}" if 0 < abs(value) < 0.005 else f"{value:+,.2f}"
-
-
-def as_text(value: Any) -> str:
-    """An id, a class or a number for a terminal or a plot, with control characters made visible."""
-    if value is None or isinstance(value, float):
-        return "" if value is None else f"{value:.6g}"
-    text = "|".join(map(str, value)) if isinstance(value, list) else str(value)
-    return text if text.isprintable() else repr(text)[1:-1]

@@ -5,10 +5,10 @@ from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 import numpy as np
-from rich.cells import cell_len
 
 from backends.common.metrics import METRICS, Outcome, class_counts
 from backends.common.tasks import Numbers, SeveralLabels, Task
+from pprgat.estimators.outputs.text import aligned
 from pprgat.estimators.saving.saved import Validation
 from pprgat.estimators.selection import Trial
 
@@ -77,13 +77,13 @@ class Report:
             for metric, values in scores.items():
                 rows.append([prefix + METRICS[metric].title, *(shown(metric, value) for value in values.values())])
         if not self.classes:
-            return _table(rows)
+            return aligned(rows)
         classes = [["class", "nodes", "precision", "recall", "F1", *(f"F1 {name}" for name in predictors[1:])]]
         for name, own in sorted(self.classes.items(), key=lambda pair: -pair[1]["nodes"])[:MOST_CLASSES]:
             shares = own["precision"]["model"], own["recall"]["model"], *own["f1"].values()
             classes.append([name, f"{own['nodes']:,}", *(f"{value:.1%}" for value in shares)])
         more = len(self.classes) - MOST_CLASSES
-        return f"{_table(rows)}\n\n{_table(classes)}" + f"\nand {more:,} smaller classes" * (more > 0)
+        return f"{aligned(rows)}\n\n{aligned(classes)}" + f"\nand {more:,} smaller classes" * (more > 0)
 
 
 def shown(metric: str, value: float) -> str:
@@ -99,7 +99,7 @@ def describe_trials(trials: Sequence[Trial], validation: Validation) -> str:
     rows = [["Tried", "", "weight", title + " (scaled)" * METRICS[metric].numeric]]
     for name, outcome, weight, score, _ in trials:
         rows.append([name, outcome, f"{weight:.0%}" * (weight > 0), "" if score is None else shown(metric, score)])
-    return f"{_table(rows)}\nThe model's {title} is {shown(metric, validation.score)}, on {validation.nodes:,} nodes"
+    return f"{aligned(rows)}\nThe model's {title} is {shown(metric, validation.score)}, on {validation.nodes:,} nodes"
 
 
 def _usual(task: Task) -> np.ndarray:
@@ -124,14 +124,3 @@ def _class_figures(outcome: Outcome) -> dict[str, np.ndarray]:
     right, predicted, actual = class_counts(outcome)
     totals = {"precision": predicted, "recall": actual, "f1": (predicted + actual) / 2}
     return {kind: right / np.maximum(total, 0.5) for kind, total in totals.items()}
-
-
-def _table(rows: list[list[str]]) -> str:
-    """The first column to the left and the others to the right. A class's control characters are made visible."""
-    rows = [[cell if cell.isprintable() else repr(cell)[1:-1] for cell in row] for row in rows]
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-    lines = []
-    for first, *others in rows:
-        cells = (" " * (width - cell_len(cell) + 2) + cell for cell, width in zip(others, widths[1:], strict=True))
-        lines.append((first + " " * (widths[0] - cell_len(first)) + "".join(cells)).rstrip())
-    return "\n".join(lines)
