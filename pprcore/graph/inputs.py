@@ -3,6 +3,7 @@
 import mmap
 import sys
 from itertools import pairwise
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -225,6 +226,24 @@ def _kept(array: NDArray[Any], dtype: type) -> NDArray[Any]:
     if isinstance(owner, mmap.mmap) and memoryview(owner).readonly:
         return np.require(array, dtype, ["ALIGNED", "C_CONTIGUOUS", "ENSUREARRAY"])
     return np.array(array, dtype)
+
+
+def has_two_numberings(graph: Any) -> bool:
+    """Whether this is a NetworkX graph whose nodes count from 0 or 1, and are listed in another order."""
+    networkx = sys.modules.get("networkx")
+    if not (networkx and isinstance(graph, networkx.Graph) and all(isinstance(node, Integral) for node in graph)):
+        return False
+    counted = sorted(graph)
+    return counted != list(graph) and counted[0] in (0, 1) and counted[-1] - counted[0] < len(counted)
+
+
+def check_numbering(graph: Any, **choices: object) -> None:
+    """Refuse a choice of nodes by number, where a number could mean two nodes."""
+    if (given := [name for name, value in choices.items() if value is not None]) and has_two_numberings(graph):
+        raise ValueError(
+            f"does {given[0]} go by the numbers of the NetworkX graph's nodes, or by the other order in which it lists "
+            "them? Pass networkx.to_scipy_sparse_array(graph, sorted(graph)) for the first, Graph(graph) for the second"
+        )
 
 
 def _from_networkx(graph: Any) -> sp.coo_array:

@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike, NDArray
 from pprcore._helpers import checks
 from pprcore._helpers.sparse import csr_from_arrays
 from pprcore.graph import GraphLike, as_graph
+from pprcore.graph.inputs import check_numbering
 from pprcore.ppr.seeds import Personalization, SeedSets, checked_starts
 
 TOLERANCE = 1e-13
@@ -41,6 +42,7 @@ def exact_ppr(
     >>> exact_ppr(graph, personalization=[[1, 0, 1]]) * 35
     array([[16., 12.,  7.]])
     """
+    check_numbering(graph, sources=sources, personalization=personalization)
     graph = as_graph(graph, weights, num_nodes)
     alpha = checks.alpha(alpha)
     sources, seeds = checked_starts(sources, personalization, graph.num_nodes)

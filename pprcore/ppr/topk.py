@@ -16,6 +16,7 @@ from pprcore._helpers.progress import progress_bar
 from pprcore._helpers.sparse import csr_from_arrays
 from pprcore._helpers.threads import worker_count
 from pprcore.graph import GraphLike, as_graph
+from pprcore.graph.inputs import check_numbering
 from pprcore.ppr.push import Chunk, Push
 from pprcore.ppr.seeds import Personalization, checked_starts
 from pprcore.ppr.signature import push_signature, sample_of
@@ -87,6 +88,7 @@ def approx_ppr_topk(
     >>> approx_ppr_topk(path, alpha=0.5, k=3, personalization=[[1, 0, 0, 3, 0]]).indices
     array([0, 3, 4], dtype=int32)
     """
+    check_numbering(graph, sources=sources, personalization=personalization)
     graph = as_graph(graph, weights, num_nodes, workers)
     sources, seeds = checked_starts(sources, personalization, graph.num_nodes)
     push = Push.checked(graph, alpha, eps, k, normalization, seeds)

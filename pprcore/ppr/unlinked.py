@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from pprcore._helpers import checks
 from pprcore._helpers.threads import worker_count
 from pprcore.graph import GraphLike, as_graph
+from pprcore.graph.inputs import check_numbering
 from pprcore.ppr.push import Push
 from pprcore.ppr.seeds import Personalization, checked_starts
 from pprcore.ppr.topk import compute
@@ -53,6 +54,7 @@ def related(
     >>> related(path, sources=[0], k=2, among=[1, 4]).indices
     array([4], dtype=int32)
     """
+    check_numbering(graph, sources=sources, among=among, personalization=personalization)
     graph = as_graph(graph, workers=workers)
     starts, seeds = checked_starts(sources, personalization, graph.num_nodes)
     push = Push.checked(graph, alpha, "auto", checks.integer("k", k, 1), "row", seeds)

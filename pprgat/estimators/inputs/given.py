@@ -15,6 +15,7 @@ from backends.common.tasks import Nodes
 from pprcore import Graph
 from pprcore.graph import as_graph
 from pprcore.graph.graph import GraphLike
+from pprcore.graph.inputs import has_two_numberings
 from pprgat.columns import as_columns
 from pprgat.estimators.inputs.index import Index, Wanted, as_column, distinct, is_pandas, split_keys
 from pprgat.reading import GraphData
@@ -133,7 +134,7 @@ def _from_network(network: Any, ids: pl.Series | None) -> tuple[Graph, pl.Series
     if ids is not None and ((places := Index(ids).find(own)) >= 0).all():
         edges = Graph(network).adjacency().tocoo()
         return Graph(sp.coo_array((edges.data, places[np.array(edges.coords)]), (len(ids), len(ids)))), ids, doubt
-    if own.dtype.is_integer() and not own.is_sorted() and own.min() in (0, 1) and np.ptp(own.to_numpy()) < len(own):
+    if has_two_numberings(network):
         doubt = "the numbers of the NetworkX graph's nodes, or the other order in which it lists them"
     if ids is not None and doubt:
         raise ValueError(f"do ids follow {doubt}? Rename its nodes with networkx.relabel_nodes")
