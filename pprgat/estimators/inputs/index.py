@@ -40,7 +40,7 @@ class Index:
         """Each key's position, or -1."""
         own = keys.cast(self.ids.dtype, strict=False)
         if self.positional or not len(self.ids):
-            found = own.fill_null(-1).to_numpy()
+            found = (own.fill_null(-1) if own.has_nulls() else own).to_numpy()  # filling takes a tenth of a small call
             found = np.where((found >= 0) & (found < len(self.ids)), found, -1)
         else:
             order, ordered = self._sorted

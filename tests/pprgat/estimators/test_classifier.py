@@ -47,12 +47,13 @@ def test_a_random_graph_does_not_hurt():
     assert np.mean(predicted[hidden] == y[hidden]) > np.mean(linear(x, y, hidden) == y[hidden]) - 0.025
 
 
-def test_a_rare_class_is_found():
+def test_a_rare_class_is_found_and_keeps_its_low_risk():
     graph, x, y = planted(1500, within=0, signal=1.3, shares=(0.96, 0.04))
     shown, hidden = hide(y)
-    models = (NodeClassifier(epochs=60, class_weight=weight).fit(graph, x, shown) for weight in ("auto", None))
+    models = [NodeClassifier(epochs=60, class_weight=weight).fit(graph, x, shown) for weight in ("auto", None)]
     auto, plain = (recall_score(y[hidden], model.predict(graph, x)[hidden]) for model in models)
     assert auto > plain + 0.1
+    assert models[0].predict_proba(graph, x)[hidden, 1].mean() == pytest.approx(y[hidden].mean(), rel=0.4)
 
 
 def test_the_features_units_and_container_do_not_matter(model):

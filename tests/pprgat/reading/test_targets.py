@@ -106,7 +106,7 @@ def test_a_column_of_remarks_never_takes_the_place_of_a_target(read):
         read("n0,n1\nn1,n2\n", both, both, task="regression")
 
 
-@pytest.mark.parametrize("prices", [["$1.50", "$2.25"], ['"1 200,5"', '"3\xa0400,75"']])
+@pytest.mark.parametrize("prices", [["$1.50", "$2.25"], ["1 200,5", "3\xa0400,75"]])
 def test_prices_with_a_sign_or_spaces_are_no_classes(read, prices):
     with pytest.raises(ValueError, match=r"line 2: .* is not a number"):
         read(RING, None, table(price=prices))

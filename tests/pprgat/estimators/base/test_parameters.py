@@ -79,3 +79,10 @@ def test_a_package_that_hides_ours_is_named(tmp_path, own):
     (tmp_path / own).touch()
     code = f"import sys, pprgat\nsys.path.insert(0, {str(tmp_path)!r})\n"
     assert f"{own} hides" in python(code + "try: pprgat.NodeClassifier\nexcept ImportError as error: print(error)")
+
+
+def test_the_estimators_load_nothing_of_the_papers_reproduction():
+    code = "import sys\nfrom pprgat import NodeClassifier, NodeRegressor\nprint(*sys.modules)"
+    loaded = set(python(code).split())
+    assert "torch" in loaded
+    assert not loaded & {"pprgat.research", "pprgat.datasets", "pooch"}
