@@ -89,9 +89,8 @@ class Nodes:
             return usual[0] if usual else None
         if given is not None:
             found = table.lookup(given) or next(iter(table.index if given == "index" else ()), None)
-            return (
-                found or next(iter(usual if table.named else table.columns), None) or table.column(given, "--id-column")
-            )
+            found = found or next(iter(usual if table.named else table.columns), None)
+            return found or table.column(given, "--id-column")
         # An index without a name may hold the ids, or be mere row numbers.
         order = [*table.index, *table.columns]
         found, *rivals = usual or order[: 2 if names.is_saved_index(order[0]) and len(table.columns) > 2 else 1]

@@ -155,9 +155,8 @@ def _with_labelled(labels: Rows, ids: pl.Series, may_add: bool) -> pl.Series:
     misspelled = unknown.filter(loosely(unknown).is_in(loosely(ids).implode()))
     if may_add and not len(misspelled) and 2 * len(unknown) < len(labels.ids):
         return in_order([ids, unknown])
-    advice = (
-        hint((shown := misspelled if len(misspelled) else unknown)[0], ids) or "; see --id-column and --fill-missing"
-    )
+    shown = misspelled if len(misspelled) else unknown
+    advice = hint(shown[0], ids) or "; see --id-column and --fill-missing"
     labels.source.fail(f"{len(unknown):,} of {len(labels.ids):,} ids are in no other file: {listed(shown, 3)}{advice}")
 
 
