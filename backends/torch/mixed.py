@@ -15,8 +15,6 @@ from backends.torch.sparse import Neighbors
 from backends.torch.stepwise import Blocks, Stepwise, per_hop
 from pprcore.batches.layerwise import Hop, Join, Step
 
-#: Inputs with many columns that can stand in for each other, and so take dropout.
-REDUNDANT = "features", "links"
 #: The input that joins after the last block, so that nothing in it reaches another node.
 LATE = "nearby"
 
@@ -143,8 +141,9 @@ class Mixed(Stepwise):
         return weights
 
     def _start(self, x: Mapping[str, Features]) -> Tensor:
+        rates = {"features": self.input_dropout, "links": self.dropout}
         first, *others = (
-            linear(functional.dropout(x[name], self.input_dropout * (name in REDUNDANT), self.training))
+            linear(functional.dropout(x[name], rates.get(name, 0), self.training))
             for name, linear in self.inputs.items()
         )
         h = sum(others, first)
