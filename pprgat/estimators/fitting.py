@@ -68,8 +68,10 @@ def fit(
     chosen, team = dict(request.settings), Team.on(request.device, request.distributed)
     scaling, equalize = chosen.get("scaling", "auto"), chosen.get("equalize", False)
     encoder = None if features is None else Encoder.fit(features, scaling, bool(equalize), note=note)
-    sizes = Sizes(graph.num_nodes, graph.num_edges, encoder.width if encoder else 0, len(splits[0][0]), task.outputs)
-    plan = plan_for(sizes, request.effort, chosen, scored_on != "training", stored=store is not None)
+    counts = len(splits[0][0]), len(splits[0][1]) * (scored_on != "training")
+    memory = min(team.gather(checks.memory_bytes() // team.on_machine))
+    sizes = Sizes(graph.num_nodes, graph.num_edges, encoder.width if encoder else 0, *counts, task.outputs, memory)
+    plan = plan_for(sizes, request.effort, chosen, stored=store is not None)
 
     structure, encoded = Structure(graph, store), None
     if store is not None:
@@ -106,10 +108,11 @@ def _splits(task: Task, validation: Nodes | None, request: Request) -> tuple[lis
     strata = np.zeros(len(task.targets), int) if task.targets.dtype.kind == "f" else task.targets
     share = checks.number("validation_fraction", request.validation_fraction, 0, 0.9)
     train, held_out = stratified(strata, known, share, request.seed)
+    single, classes = is_single(request.effort, request.settings), max(2, strata.max() + 1)
     # A handful of nodes would stop training at random, and their labels are better learned.
-    if len(held_out) < max(2, strata.max() + 1):
+    if (len(held_out) < classes) if single else (not share or len(known) < FOLDS * classes):
         return [(known, known)], "training"
-    if len(held_out) >= ENOUGH_VALIDATION or is_single(request.effort, request.settings):
+    if single or len(held_out) >= ENOUGH_VALIDATION:
         return [(train, held_out)], "validation"
     order = np.random.default_rng(request.seed).permutation(known)
     order = order[np.argsort(strata[order], kind="stable")] if strata.ndim == 1 else order

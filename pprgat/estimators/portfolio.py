@@ -1,56 +1,34 @@
-"""Which networks `fit` tries. The plan follows from sizes and counts, and never from a clock."""
+"""Which networks `fit` tries, and for how long. The plan follows from counts and the memory, never from a clock."""
 
 from collections.abc import Mapping
+from math import ceil
 from typing import Any, NamedTuple
 
 from pprcore._helpers import checks
-from pprgat.training.recipe import Recipe
+from pprgat.estimators import candidates
+from pprgat.estimators.candidates import Settings
+from pprgat.training.recipe import PPRSettings, Recipe
 
 EFFORTS = "fast", "standard", "best"
 #: Settings that say how to compute, and leave the choice of networks open.
 NEUTRAL = {"eps", "batch_size", "kernel", "mixed_precision", "scaling", "equalize"}
 
-#: For a user who names settings, and for a huge graph: a dense layer, PPR attention beside a node's own state, a head.
-SINGLE: dict[str, Any] = {
-    "scaling": "auto",
-    "normalization": "row",
-    "dense_layers": 1,
-    "attention_layers": 1,
-    "output_layers": 1,
-    "heads": 4,
-    "skip": True,
-    "activation": "relu",
-    "input_dropout": 0.2,
-    "dropout": 0.5,
-    "attention_dropout": 0.2,
-    "epochs": 500,
-    "patience": 30,
-    "validate_every": 2,
-}
-#: What the candidates below change.
-MIXED = SINGLE | {
-    "architecture": "mixed",
-    "attention_layers": 0,
-    "output_layers": 0,
-    "degrees": True,
-    "averaging": 0.9,
-    "epochs": 300,
-    "patience": 40,
-    "validate_every": 4,
-}
-FAST: dict[str, Any] = {"attention_layers": 1, "nearby_labels": 3, "links": True, "input_dropout": 0.4}
-CANDIDATES: dict[str, dict[str, Any]] = {
-    "nearby labels": {"nearby_labels": 3},
-    "PPR attention": {"attention_layers": 1},
-    "links": {"links": True, "input_dropout": 0.5},
-}
-
 #: Below this many, a dropped feature has no other to stand in for it.
 FEW_FEATURES = 64
+#: Labels are few below this many per class, if they also cover less than this share of the nodes.
+FEW_LABELS, FEW_SHARE = 50, 0.15
+#: Fewer validation nodes would stop training at random, so it runs for a fixed number of epochs.
+TINY_VALIDATION, FIXED_EPOCHS = 50, 150
+#: Past this many nodes, a weight for each node and long PPR rows cost too much.
+MANY_NODES = 2**17
 #: Past this many nodes and edges, nothing is made that is as large as the graph.
 HUGE = 2**24
-#: Tables of known labels may have this many cells.
-MOST_LABEL_CELLS = 2**25
+#: Past this many labels, a network that reads no edges takes batches of the second size.
+MANY_LABELS, BATCH = 2**14, 2**12
+#: Known labels take this many bytes for each node and class; and spreading them far, this much work for each edge too.
+LABEL_BYTES, FAR_WORK = 48, 200
+#: Work, in the unit of `StepCosts`, for each unit of a graph's size. Past the second size, it grows an eighth as fast.
+WORK_PER_SIZE, LARGE = 1.1e7, 50_000
 
 
 class Sizes(NamedTuple):
@@ -58,38 +36,95 @@ class Sizes(NamedTuple):
     edges: int
     #: 0 without features.
     features: int
+    #: Those that one network learns from, and those that it is checked on: 0 if none are held out.
     labels: int
+    validation: int
     outputs: int
+    memory: int
+
+    @property
+    def has_few_labels(self) -> bool:
+        return self.labels < min(FEW_LABELS * max(self.outputs, 2), max(FEW_SHARE * self.nodes, 4 * self.outputs))
 
 
 class Plan(NamedTuple):
     #: By name, in the order in which they are tried.
     recipes: dict[str, Recipe]
+    #: False if there are so few labels that the training nodes also serve for validation.
+    held_out: bool
     #: The work after which nothing more is started.
     budget: float = 0.0
     #: The most seeds for one recipe.
     seeds: int = 1
-    #: False if there are so few labels that the training nodes also serve for validation.
-    held_out: bool = True
 
 
 def is_single(effort: str, chosen: Mapping[str, Any]) -> bool:
     return checks.choice("effort", effort, EFFORTS) == "fast" or bool(chosen.keys() - NEUTRAL)
 
 
-def plan_for(sizes: Sizes, effort: str, chosen: Mapping[str, Any], held_out: bool, stored: bool) -> Plan:
-    """`chosen` has the settings that the user has named."""
-
-    def recipe(settings: Mapping[str, Any]) -> Recipe:
-        if sizes.features < FEW_FEATURES and not settings.get("links"):
-            settings = {**settings, "input_dropout": 0.0}
-        if sizes.nodes * sizes.outputs > MOST_LABEL_CELLS and settings.get("architecture") == "mixed":
-            settings = {**settings, "nearby_labels": 0, "masked_labels": 0.0}
-        return Recipe.of({**settings, **chosen})
-
-    if chosen.keys() - NEUTRAL or (sizes.nodes + sizes.edges > HUGE and sizes.features):
-        single = recipe(SINGLE)
-        return Plan({single.architecture: single}, held_out=held_out)
+def plan_for(sizes: Sizes, effort: str, chosen: Mapping[str, Any], stored: bool) -> Plan:
+    """`chosen` has the settings that the user has named, and `stored` says that PPR comes from a store."""
+    held_out, huge = sizes.validation > 0, sizes.nodes + sizes.edges > HUGE
+    if chosen.keys() - NEUTRAL or (huge and sizes.features):
+        single = Recipe.of({**_for_features(candidates.SINGLE, sizes), **chosen})
+        return Plan({single.architecture: single}, held_out)
+    budget = _budget(sizes) * (5 if effort == "best" else 1)
+    options = {name: _suited(each, sizes, budget, stored) for name, each in _options(sizes, effort, stored).items()}
+    recipes: dict[str, Recipe] = {}
+    for name, settings in options.items():
+        if (recipe := Recipe.of({**settings, **chosen})) not in recipes.values():
+            recipes[name] = recipe
     if effort == "fast":
-        return Plan({"mixed": recipe(MIXED | FAST)}, held_out=held_out)
-    return Plan({name: recipe(MIXED | each) for name, each in CANDIDATES.items()}, 1e10, 2, held_out)
+        return Plan(recipes, held_out)
+    return Plan(recipes, held_out, budget, 8 if effort == "best" else 3)
+
+
+def _options(sizes: Sizes, effort: str, stored: bool) -> dict[str, Settings]:
+    few, featureless = sizes.has_few_labels, not sizes.features
+    convolution = {"link convolution": candidates.LINK_CONVOLUTION | {"attention_layers": int(stored)}}
+    if few and featureless and sizes.labels < 4 * sizes.outputs:
+        return convolution
+    if few and not featureless and effort == "fast":
+        return dict([next(iter(candidates.CONSISTENT.items()))])
+    if effort == "fast" or not (few or sizes.validation):
+        return {"mixed": candidates.FAST_ON_FEW_FEATURES if 0 < sizes.features < FEW_FEATURES else candidates.FAST}
+    if not few:
+        return candidates.CANDIDATES
+    first = convolution if featureless else candidates.CONSISTENT
+    if not sizes.validation:  # nothing can tell whether neighbours are alike, and they usually are
+        return first
+    # A network that trusts the graph less comes early, for graphs whose neighbours differ.
+    names = [*list(first)[:1], "nearby labels", *first, *candidates.CANDIDATES]
+    return {name: (first | candidates.CANDIDATES)[name] for name in names}
+
+
+def _budget(sizes: Sizes) -> float:
+    size = sizes.nodes + sizes.edges / 16 + sizes.labels
+    if sizes.has_few_labels:  # learning from unlabelled nodes takes longer, however small the graph
+        size = max(size, min(4 * size, 15_000))
+    return WORK_PER_SIZE * min(size + 1000, LARGE + size / 8)
+
+
+def _for_features(settings: Settings, sizes: Sizes) -> Settings:
+    return settings | {"input_dropout": 0.0} if sizes.features < FEW_FEATURES else settings
+
+
+def _suited(settings: Settings, sizes: Sizes, budget: float, stored: bool) -> Settings:
+    """A candidate without what this graph is too large for, or its validation set too small."""
+    settings = dict(_for_features(settings, sizes))
+    if settings.get("architecture") == "mixed":
+        if LABEL_BYTES * sizes.nodes * sizes.outputs > sizes.memory / 4:
+            settings |= {"nearby_labels": 0, "masked_labels": 0.0, "links": settings.get("links") or not sizes.features}
+        if FAR_WORK * sizes.edges * sizes.outputs > budget / 8:
+            settings["nearby_labels"] = min(settings.get("nearby_labels", 0), 2)
+        if sizes.nodes > MANY_NODES and (sizes.features or settings.get("nearby_labels")):
+            settings["links"] = False
+    if (stored or sizes.nodes > MANY_NODES) and settings.get("architecture") != "appnp":
+        settings |= PPRSettings(normalization="row").model_dump()
+    if sizes.labels > MANY_LABELS and not settings.get("edge_layers"):
+        steps = sizes.labels / BATCH / 2  # the batches' noise needs about twice as many
+        settings |= {"batch_size": BATCH, "validate_every": 1}
+        settings |= {name: max(ceil(settings[name] / steps), 4) for name in ("epochs", "patience")}
+    if sizes.validation < TINY_VALIDATION and sizes.labels <= MANY_LABELS:
+        settings |= dict.fromkeys(("epochs", "validate_every"), FIXED_EPOCHS)
+    return settings

@@ -7,20 +7,24 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from backends.common.schedule import Check
+from backends.common.schedule import Check, best
 from backends.common.tasks import Floats
 from pprgat.estimators.blend import Blend
+from pprgat.estimators.candidates import larger
 from pprgat.estimators.ensemble import Ensemble, Member
 from pprgat.estimators.portfolio import Plan
 from pprgat.training.known_labels import KnownLabels
 from pprgat.training.problem import Problem, widths_of
 from pprgat.training.recipe import Recipe
-from pprgat.training.torch_trainer import Trainer
+from pprgat.training.torch_trainer import MOST_UNLABELLED_GROUPS, Trainer
 
 #: A candidate is judged once it has had this share of its epochs, and again at each later check.
-PROBATION = 0.15
-#: It is dropped if its loss, even after as much progress again as in the last half, exceeds the best by this factor.
+PROBATION = 0.2
+#: It is dropped if, even after repeating the progress of its last half, it would score less than the best so far and
+#: have this many times its loss.
 HOPELESS = 1.05
+#: A network whose best check comes after this share of its epochs was still improving.
+LATE = 0.9
 
 #: Is told the share of the plan's work that was just done, and how it is going.
 Progress = Callable[[float, str], None]
@@ -30,7 +34,7 @@ class Trial(NamedTuple):
     """A row of the table of what was tried."""
 
     name: str
-    #: "kept", "not kept", "dropped early", "diverged" or "too costly".
+    #: "kept", "kept for new graphs", "not kept", "dropped early", "diverged" or "too costly".
     outcome: str
     #: Its share of the blend.
     weight: float
@@ -70,13 +74,17 @@ class Selector:
         self.device, self.distributed = device, distributed
         self.task, self.nodes = problems[0].task, np.concatenate([problem.validation for problem in problems])
         self.candidates = [_Candidate(name, recipe) for name, recipe in plan.recipes.items()]
-        self.spent, self.best_loss = 0.0, np.inf
+        self.spent = 0.0
+        #: The highest score so far, and the lowest loss, negated.
+        self.record = np.full(2, -np.inf)
 
     def run(self) -> Selection:
         for candidate in self.candidates:
             self._train(candidate)
         if not (finished := [candidate for candidate in self.candidates if candidate.member]):
             raise FloatingPointError("training diverged: lower lr, or scale the features")
+        while (grown := self._grown(finished)) and grown.member:
+            finished.append(grown)
         # More seeds go where the blend's weight is largest for the work.
         while True:
             weights = self._blend(self._logits(finished)).weights
@@ -89,6 +97,17 @@ class Selector:
                 return self._conclude(finished)
             self._train(max(gains, key=gains.__getitem__))
 
+    def _grown(self, finished: list[_Candidate]) -> _Candidate | None:
+        """A larger copy of the leading candidate, if that one was still improving."""
+        leader = finished[int(self._blend(self._logits(finished)).weights.argmax())]
+        name, recipe = f"{leader.name.partition(',')[0]}, {2 * leader.recipe.hidden} wide", leader.recipe
+        improving = len(leader.history) > 1 and best(leader.history).epoch > LATE * recipe.epochs
+        if not (self.plan.budget and self.plan.held_out and improving) or any(name == each.name for each in finished):
+            return None
+        self.candidates.append(grown := _Candidate(name, Recipe.of(larger(recipe.model_dump()))))
+        self._train(grown)
+        return grown
+
     def _train(self, candidate: _Candidate) -> None:
         """One more round, unless the first would cost too much."""
         recipe, first = candidate.recipe, candidate.member is None
@@ -96,7 +115,8 @@ class Selector:
         expected = sum(trainer.work for trainer in trainers) * (recipe.epochs if recipe.anneal else recipe.epochs / 2)
         if first and self.spent and self.spent + expected > self.plan.budget:
             return
-        if recipe.reads_ppr and self.plan.seeds > 1:
+        reached = len(self.task.labelled) + bool(recipe.consistency) * MOST_UNLABELLED_GROUPS * recipe.unlabelled
+        if recipe.reads_ppr and self.plan.budget and 4 * reached > len(self.task.targets):
             self.problems[0].scene.structure.ppr(recipe, whole=True)
         before, runs, candidate.outcome = self.spent, [], "not kept"
         for trainer in trainers:
@@ -114,20 +134,23 @@ class Selector:
             candidate.history = runs[0].history
         candidate.member.networks += [run.model for run in runs]
         candidate.logits.append(np.concatenate([run.logits for run in runs]))
-        self.best_loss = min(self.best_loss, *(check.val_loss for check in runs[0].history))
+        self.record = np.maximum(self.record, _records(runs[0].history)[-1])
 
     def _watcher(self, candidate: _Candidate, trainer: Trainer, judged: bool) -> Callable[[Check], bool]:
-        recipe, losses = candidate.recipe, list[float]()
+        recipe, history = candidate.recipe, list[Check]()
         whole = self.plan.budget or trainer.work * recipe.epochs * len(self.problems)
 
         def watch(check: Check) -> bool:
             self.spent += (work := trainer.work * recipe.validate_every)
             self.progress(work / whole, f"{candidate.name}, epoch {check.epoch}")
-            losses.append(min(check.val_loss, *losses[-1:]) if losses else check.val_loss)
-            hoped = losses[-1] - (losses[(len(losses) - 1) // 2] - losses[-1])
-            if judged and check.epoch >= PROBATION * recipe.epochs and hoped > HOPELESS * self.best_loss:
+            history.append(check)
+            if not judged or not PROBATION * recipe.epochs <= check.epoch < recipe.epochs:
+                return False
+            records = _records(history)
+            hoped = 2 * records[-1] - records[(len(records) - 1) // 2]
+            if hopeless := bool((hoped < self.record * [1, HOPELESS]).all()):
                 candidate.outcome = "dropped early"
-            return candidate.outcome == "dropped early"
+            return hopeless
 
         return watch
 
@@ -159,10 +182,12 @@ class Selector:
         order = np.argsort(-blend.weights, kind="stable")
         kept = [at for at in order if at == order[0] or blend.weights[at] or unlabelled.weights[at]]
         shares = dict(zip(finished, blend.weights / (blend.weights.sum() or 1), strict=True))
+        for at in kept:
+            finished[at].outcome = "kept" if at == kept[0] or blend.weights[at] else "kept for new graphs"
         trials = [
             Trial(
                 each.name,
-                "kept" if each in [finished[at] for at in kept] else each.outcome,
+                each.outcome,
                 float(shares.get(each, 0)),
                 self.task.score(np.mean(each.logits, axis=0), self.nodes) if each.logits else None,
                 len(each.member.networks) if each.member else 0,
@@ -172,3 +197,8 @@ class Selector:
         blends = (Blend(each.weights[kept], each.bias) for each in (blend, unlabelled))
         ensemble = Ensemble([members[at] for at in kept], *blends)
         return Selection(ensemble, trials, finished[kept[0]].history, blend.of(logits))
+
+
+def _records(history: Sequence[Check]) -> Floats:
+    """(checks, 2): the highest score up to each check, and the lowest loss, negated."""
+    return np.maximum.accumulate([(check.val_score, -check.val_loss) for check in history])
