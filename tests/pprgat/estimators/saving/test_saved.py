@@ -5,6 +5,7 @@ import numpy as np
 import polars as pl
 import pytest
 from planted import hide, planted
+from polars.testing import assert_frame_equal
 from typer.testing import CliRunner
 
 from pprgat import NodeClassifier, read_graph
@@ -52,6 +53,17 @@ def test_models_of_format_1_predict_the_same_in_python_and_once_saved_again(tmp_
         now = model.predict_table(read_graph(**files, options=origin.options, schema=origin.schema))
         assert now["id", "label"].equals(then["id", "label"])
         np.testing.assert_allclose(now["confidence"], then["confidence"], atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["blend", "without-features", "regressor"])
+def test_models_of_format_2_still_open(tmp_path, name):
+    """Like those of format 1, these stand for stored models."""
+    folder = FORMAT_1.with_name("format-2") / name
+    options = [] if name == "regressor" else ["--probabilities"]
+    arguments = ["predict", str(folder), "--out", str(tmp_path / "now.csv"), *options]
+    result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+    assert (result.exit_code, "has changed" in result.stderr) == (0, False)
+    assert_frame_equal(pl.read_csv(tmp_path / "now.csv"), pl.read_csv(folder / "predictions.csv"), abs_tol=1e-4)
 
 
 @pytest.mark.parametrize(
