@@ -1,4 +1,4 @@
-"""Adding and removing edges, for about the cost of copying the graph."""
+"""Adding and removing edges, for little more than the cost of copying the graph."""
 
 from itertools import chain
 from typing import Any
@@ -14,6 +14,11 @@ def edited(
     graph: GraphArrays, add: ArrayLike | None, remove: ArrayLike | None, weights: ArrayLike | None
 ) -> GraphArrays:
     """See `Graph.with_edges`."""
+    if np.isnan(graph.largest_weight):
+        raise ValueError(
+            "Release 0.2 saved this graph without the unit of its weights. Build it again from its edges, "
+            "or as Graph(graph.adjacency() * largest_weight)"
+        )
     added, removed = _edges("add", add), _edges("remove", remove)
     given = edge_weights(weights, added.shape[1], "add")
     given = np.ones(added.shape[1]) if given is None else given.astype(np.float64)

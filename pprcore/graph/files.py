@@ -27,7 +27,8 @@ def write(folder: Path, arrays: dict[str, NDArray[Any]], fingerprint: str, large
         with atomic_path(_array_path(folder, name, fingerprint)) as draft:
             np.save(draft, array)
     manifest = {"kind": KIND, "format": FORMAT, "weighted": "weights" in arrays, "fingerprint": fingerprint}
-    manifest["largest_weight"] = largest_weight
+    if not np.isnan(largest_weight):
+        manifest["largest_weight"] = largest_weight
     with atomic_path(folder / MANIFEST) as draft:
         draft.write_text(json.dumps(manifest, indent=2) + "\n")
     if previous != fingerprint:
@@ -49,7 +50,8 @@ def read(folder: Path) -> tuple[dict[str, NDArray[Any]], str, float]:
         if array.dtype != DTYPES[name] or array.ndim != 1 or not array.flags.aligned:
             raise ValueError(f"{folder} is corrupt: {path.name} holds {array.dtype} values of shape {array.shape}")
         arrays[name] = array
-    return arrays, manifest["fingerprint"], manifest["largest_weight"]
+    unrecorded = np.nan if "weights" in arrays else 1  # by release 0.2
+    return arrays, manifest["fingerprint"], manifest.get("largest_weight", unrecorded)
 
 
 def _array_path(folder: Path, name: str, fingerprint: str) -> Path:
@@ -68,7 +70,7 @@ def _manifest(folder: Path) -> dict[str, Any]:
         raise ValueError(f"{path} has format {manifest.get('format')}, and this release reads {FORMAT}: upgrade pprgat")
     if not re.fullmatch("[0-9a-f]{64}", str(manifest.get("fingerprint"))):
         raise ValueError(f"{path} is corrupt: it has no fingerprint")
-    largest = manifest.setdefault("largest_weight", 1.0)  # release 0.2 did not write it
+    largest = manifest.get("largest_weight", 1)
     if not (isinstance(largest, int | float) and 0 < largest < np.inf):
         raise ValueError(f"{path} is corrupt: its largest weight is {largest!r}")
     return manifest

@@ -56,7 +56,7 @@ class Graph:
     indices: NDArray[np.int32]
     #: Relative to the largest weight; None when all weights are equal.
     weights: NDArray[np.float64] | None
-    #: As it was given, so that added edges can be weighted in the same unit.
+    #: As it was given, so that added edges can be weighted in the same unit. NaN if a saved graph lacks it.
     largest_weight: float
     #: Per-thread scratch between calls, so that a small query never pays for the whole graph.
     idle_pushers: list[Any]

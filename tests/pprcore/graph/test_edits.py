@@ -1,4 +1,5 @@
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from strategies import graphs, seeds
 
 from pprcore import Graph
 
+FIXTURES = Path(__file__).parents[2] / "fixtures"
 RING = np.array([[0, 1, 2], [1, 2, 0]])
 
 
@@ -45,6 +47,19 @@ def test_the_unit_of_the_weights_outlives_saving_and_copying(tmp_path):
     graph.save(tmp_path)
     for copy in Graph.open(tmp_path), Graph(graph), pickle.loads(pickle.dumps(graph)), graph.with_edges():
         assert copy.with_edges([[0], [2]], weights=[3]).fingerprint == expected.fingerprint
+
+
+def test_saved_graphs_still_open_and_no_unit_is_guessed(tmp_path):
+    """Never regenerate the fixtures. Release 0.2 wrote the first, and the second has the largest weight."""
+    graph = Graph(RING, weights=[2, 4, 8])
+    released, with_unit = (Graph.open(FIXTURES / name) for name in ("graph-1", "graph-1-with-unit"))
+    assert released.fingerprint == with_unit.fingerprint == graph.fingerprint
+    released.save(tmp_path)
+    for copy in released, Graph.open(tmp_path):
+        with pytest.raises(ValueError, match="without the unit of its weights"):
+            copy.with_edges([[0], [2]])
+    for copy in with_unit, Graph(released.adjacency() * 8):
+        assert copy.with_edges([[0], [2]]).fingerprint == graph.with_edges([[0], [2]]).fingerprint
 
 
 def test_a_weight_of_zero_adds_only_the_nodes():
