@@ -112,8 +112,7 @@ def main() -> None:
         user.check_demo()
 
         # These two hold the last commit, whatever the working tree does.
-        url = ROOT.as_uri().replace("file://", "file://localhost")  # the pip of Python 3.11 needs a host
-        user.install(f"pprgat[torch] @ git+{url}")
+        user.install(f"pprgat[torch] @ git+{ROOT.as_uri()}")
         user.check_demo()
         project = tomllib.loads((ROOT / "pyproject.toml").read_text())
         required = project["build-system"]["requires"] + project["project"]["dependencies"]

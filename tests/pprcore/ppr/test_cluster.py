@@ -87,7 +87,7 @@ def test_each_worker_gets_the_graph_once_and_few_results_wait(client, receivers,
     def idle():
         wait_until(lambda: not any(client.processing().values()))
         client.amm.run_once()  # which drops every copy of a key but one
-        assert len(client.who_has()) <= 2 + 4 * cluster.TASKS_PER_THREAD
+        wait_until(lambda: len(client.who_has()) <= 2 + 4 * cluster.TASKS_PER_THREAD)  # releases are sent in batches
         held = client.run(lambda dask_worker: [copy for key, copy in dask_worker.data.items() if "graph" in key])
         assert list(map(len, held.values())) == [1, 1]
 
