@@ -5,6 +5,7 @@ It needs ``links/`` under PPRGAT_DATA. Settings are chosen on links held out of 
 
 import time
 import timeit
+from itertools import product
 
 import numpy as np
 import scipy.sparse as sp
@@ -17,6 +18,7 @@ from pprgat.datasets.files import user_folder
 from .. import graphs
 
 K = 20
+GRID = list(product((0.3, 0.5, 0.7, 0.85), (0, 0.1, 0.25, 0.4, 0.6)))
 
 
 def split(name: str) -> list[np.ndarray]:
@@ -27,18 +29,28 @@ def split(name: str) -> list[np.ndarray]:
     return [np.loadtxt(folder / f"movielens_{part}.tsv.gz", int, usecols=(0, 1)) - 1 for part in parts]
 
 
-def recalls(name: str) -> None:
-    train, test = split(name)
-    first_item, items = np.vstack([train, test]).max(axis=0) + 1
-    shape, users, among = (first_item + items,) * 2, np.unique(test[:, 0]), first_item + np.arange(items)
-    known, wanted = (sp.csr_array((np.ones(len(p)), (p[:, 0], first_item + p[:, 1])), shape) for p in (train, test))
-    graph, wanted = Graph(known + known.T), wanted[users]
-    tuned = HeldOut(graph, np.arange(first_item), among, K).best_settings()
-    for label, (alpha, discount) in ("default", (ALPHA, DISCOUNT)), ("tuned", tuned):
-        started = time.process_time()
-        rows = related(graph, users, K, among, alpha=alpha, discount=discount)
-        seconds, recall = time.process_time() - started, np.mean((wanted * (rows > 0)).sum(1) / wanted.sum(1))
-        print(f"| {name} | {label}: {alpha}, {discount} | {len(users):,} | {recall:.4f} | {seconds:.1f} |", flush=True)
+class Ratings:
+    def __init__(self, name: str) -> None:
+        train, test = split(name)
+        first_item, items = np.vstack([train, test]).max(axis=0) + 1
+        shape, self.users, self.name = (first_item + items,) * 2, np.unique(test[:, 0]), name
+        known, wanted = (sp.csr_array((np.ones(len(p)), (p[:, 0], first_item + p[:, 1])), shape) for p in (train, test))
+        self.graph, self.wanted = Graph(known + known.T), wanted[self.users]
+        self.held_out = HeldOut(self.graph, np.arange(first_item), first_item + np.arange(items), K)
+
+    def print_recalls(self) -> None:
+        for label, (alpha, discount) in ("default", (ALPHA, DISCOUNT)), ("tuned", self.held_out.best_settings()):
+            started = time.process_time()
+            rows = related(self.graph, self.users, K, self.held_out.among, alpha=alpha, discount=discount)
+            seconds = time.process_time() - started
+            recall = np.mean((self.wanted * (rows > 0)).sum(1) / self.wanted.sum(1))
+            print(f"| {self.name} | {label}: {alpha}, {discount} | {rows.shape[0]:,} | {recall:.4f} | {seconds:.1f} |")
+
+
+def best_defaults(sets: list[Ratings]) -> tuple[float, float]:
+    """The alpha and the discount whose held-out NDCG is, on average, the largest share of each set's best."""
+    ndcg = np.array([[ratings.held_out.of_ppr(*settings).ndcg for settings in GRID] for ratings in sets])
+    return GRID[(ndcg / ndcg.max(axis=1, keepdims=True)).mean(axis=0).argmax()]
 
 
 def adding_edges() -> None:
@@ -50,7 +62,9 @@ def adding_edges() -> None:
 
 
 if __name__ == "__main__":
+    both = [Ratings("MovieLens"), Ratings("Gowalla")]
+    print("Held-out links favour the defaults alpha {} and discount {}.\n".format(*best_defaults(both)))
     print(f"| Data | alpha, discount | Users | Recall@{K} | Seconds |\n|---|---|--:|--:|--:|")
-    recalls("MovieLens")
-    recalls("Gowalla")
+    for data in both:
+        data.print_recalls()
     adding_edges()

@@ -14,7 +14,7 @@ from pprcore.ppr.push import Push
 from pprcore.ppr.seeds import Personalization, checked_starts
 from pprcore.ppr.topk import compute
 
-ALPHA, DISCOUNT = 0.5, 0.25
+ALPHA, DISCOUNT = 0.85, 0.1  # chosen by benchmarks.reports.related
 
 
 def related(

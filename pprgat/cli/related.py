@@ -28,9 +28,9 @@ def related(
     among: Annotated[
         list[str] | None, Option(help="The candidates, given like --sources. By default all, or the other kind.")
     ] = None,
-    alpha: Annotated[float | None, Option(help="The teleport probability; by default, 0.5.")] = None,
+    alpha: Annotated[float | None, Option(help="The teleport probability; by default, 0.85.")] = None,
     discount: Annotated[
-        float | None, Option(min=0, max=1, help="More favours rarer nodes over popular ones; by default, 0.25.")
+        float | None, Option(min=0, max=1, help="More favours rarer nodes over popular ones; by default, 0.1.")
     ] = None,
     evaluate: Annotated[bool, Option("--evaluate", help="Hide a fifth of the links, and try to find them.")] = False,
     tune: Annotated[bool, Option("--tune", help="Choose --alpha and --discount on hidden links.")] = False,

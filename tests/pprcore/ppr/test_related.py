@@ -17,7 +17,7 @@ def test_rows_are_the_best_unlinked_candidates_by_exact_ppr(graph, seed, discoun
     random, nodes, linked = np.random.default_rng(seed), graph.shape[0], graph.toarray() > 0
     starts = np.eye(nodes, dtype=bool) | (random.random((nodes, nodes)) < 0.02 * seed_sets)
     is_candidate = random.random(nodes) < random.choice([0.3, 1])
-    expected = exact_ppr(graph, 0.5, personalization=starts) / np.maximum(linked.sum(axis=0), 1) ** discount
+    expected = exact_ppr(graph, 0.85, personalization=starts) / np.maximum(linked.sum(axis=0), 1) ** discount
     allowed = is_candidate & ~starts & ~(starts @ linked)
     options = {"personalization": starts} if seed_sets else {}
     rows = related(graph, k=k, among=np.flatnonzero(is_candidate), discount=discount, **options)
@@ -30,7 +30,7 @@ def test_rows_are_the_best_unlinked_candidates_by_exact_ppr(graph, seed, discoun
 def test_scores_are_the_discounted_ppr():
     graph = Graph(planted()[0])
     rows = related(graph, discount=0.5).tocoo()
-    assert_allclose(rows.data, (exact_ppr(graph, 0.5) / graph.out_weights**0.5)[rows.coords], rtol=0.3)
+    assert_allclose(rows.data, (exact_ppr(graph, 0.85) / graph.out_weights**0.5)[rows.coords], rtol=0.3)
 
 
 def test_a_hub_gets_a_full_row_from_beyond_its_neighbours():
