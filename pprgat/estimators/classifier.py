@@ -118,13 +118,6 @@ class NodeClassifier(NodeEstimator):
         table = {"id": self._ids_of(data, wanted), "label": labels, "confidence": confidence}
         return pl.DataFrame(table | {f"p_{self.classes_[at]}": chances[:, at] for at in shown})
 
-    def decide(self, probabilities: np.ndarray) -> tuple[list[Any], np.ndarray]:
-        """Each row's class and its probability; with several labels, a list of them and the least sure decision's."""
-        chosen, confidence = self._choose(probabilities)
-        if self.multi_label_:
-            return [self.classes_[row].tolist() for row in chosen], confidence
-        return self.classes_[chosen].tolist(), confidence
-
     def _choose(self, probabilities: Floats) -> tuple[np.ndarray, Floats]:
         """Indices of classes or, with several labels, marks; and the confidence."""
         chosen, confidence = [], []

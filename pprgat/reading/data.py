@@ -22,9 +22,8 @@ class Schema(NamedTuple):
 
     Examples
     --------
-    >>> schema = Schema("table", ["age", "zip"], ["number", "text"])
-    >>> Schema.from_json(schema.to_json()) == schema
-    True
+    >>> Schema("table", ["age", "zip"], ["number", "text"]).types
+    ['number', 'text']
     """
 
     #: "table", "lists" or "matrix".
@@ -39,13 +38,10 @@ class Schema(NamedTuple):
         """That of a matrix with this many columns."""
         return cls("matrix", list(map(str, range(width))), [])
 
-    def to_json(self) -> dict[str, Any]:
-        return {"kind": self.kind, "names": list(self.names), "types": list(self.types)}
-
     @classmethod
-    def from_json(cls, saved: Mapping[str, Any]) -> "Schema":
-        """Of `to_json`, or of a saved model of format 1, which repeats a column's name for each of its categories."""
-        kind, names, types = saved.get("kind"), saved.get("names", []), saved.get("types", [])
+    def from_format_1(cls, saved: Mapping[str, Any]) -> "Schema":
+        """A saved model of format 1 repeats a column's name for each of its categories."""
+        kind, names, types = saved.get("kind"), saved.get("names", []), []
         if kind == "table" and "categories" in saved:
             columns = dict(zip(names, saved["categories"], strict=True))
             names, types = list(columns), ["number" if category is None else "text" for category in columns.values()]

@@ -67,7 +67,7 @@ class Origin:
     @classmethod
     def from_format_1(cls, metadata: Mapping[str, Any], features: int | None) -> Self:
         options = Options(**metadata.get("options", {}))
-        schema = Schema.from_json(metadata["schema"]) if metadata.get("schema") else None
+        schema = Schema.from_format_1(metadata["schema"]) if metadata.get("schema") else None
         paths = zip(("edges", "features"), metadata.get("files", ()), strict=False)
         return cls(
             options=replace(options, first_id=metadata.get("first_id")) if options.first_id is None else options,

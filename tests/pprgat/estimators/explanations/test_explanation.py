@@ -148,7 +148,8 @@ def test_a_number_is_explained_in_its_own_units():
 
 def test_several_labels_are_explained_together_and_none_by_the_nearest():
     model = NodeClassifier(epochs=40).fit(GRAPH, X, [[set(), {"a"}, {"a", "b"}][code] for code in Y])
-    labels, confidences = model.decide(model.predict_proba(GRAPH, X))
+    _, joined, confidences = model.predict_table(GRAPH, X)
+    labels = [text.split("|") if text else [] for text in joined]
     nodes = [labels.index(wanted) for wanted in ([], ["a", "b"])]
     for node, explanation in zip(nodes, model.explain(GRAPH, X, nodes), strict=True):
         assert (explanation.label, explanation.confidence) == (labels[node], pytest.approx(confidences[node], 1e-4))
