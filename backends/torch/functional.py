@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from importlib.util import find_spec
-from typing import TypeAlias
 
 import scipy.sparse as sp
 import torch
@@ -15,7 +14,7 @@ from pprcore._helpers.rows import from_sparse_tensor
 from pprcore.kernels.fused import AttentionInputs
 
 Features = Tensor | SparseMatrix
-FeaturesLike: TypeAlias = Features | sp.sparray | sp.spmatrix
+type FeaturesLike = Features | sp.sparray | sp.spmatrix
 
 #: Whether ``kernel="auto"`` takes Triton on CUDA. Set it once ``benchmarks/gpu.sh`` has passed on a GPU.
 TRITON_BY_DEFAULT = False
@@ -47,8 +46,8 @@ def _wants_triton(kernel: str, tensor: Tensor) -> bool:
 def _attention_kernel(kernel: str, inputs: AttentionInputs[Tensor], neighbors: Neighbors) -> str:
     """Resolve ``"auto"``, and refuse a fused kernel that was asked for and does not suit."""
     source = inputs.source
-    if inputs.edge_terms is not None and (inputs.target is not None or _wants_triton(kernel, source)):
-        return "portable"  # only the CPU kernel takes edge terms, and only v1's
+    if inputs.edge_terms is not None and inputs.target is not None:
+        return "portable"  # the fused kernels take only v1's edge terms
     if exports_onnx():
         return "portable"
     fused = _suits_kernels(source, kernel) and not neighbors.scores.requires_grad

@@ -14,7 +14,9 @@ from backends.torch.triton_kernels import launch
 from pprcore.kernels.fused import AttentionInputs
 
 
-def compiled_kernels(capability, heads, channels, v2, dtype=torch.float32, dropout=0.5, return_attention=False):
+def compiled_kernels(
+    capability, heads, channels, v2, dtype=torch.float32, dropout=0.5, return_attention=False, edge_terms=False
+):
     """What the launchers would run for these options, specialised as a real launch would be."""
     kernels = []
     driver = SimpleNamespace(
@@ -30,6 +32,7 @@ def compiled_kernels(capability, heads, channels, v2, dtype=torch.float32, dropo
     matrix = [torch.empty(17, dtype=torch.int64), torch.empty(512, dtype=torch.int32), torch.empty(512)]
     att, ppr_weight = torch.empty(1 if v2 else 2, heads, channels), torch.empty((heads, channels) if v2 else heads)
     inputs = AttentionInputs(table, table if v2 else None, att, ppr_weight, torch.empty(heads))
+    inputs = inputs._replace(edge_terms=torch.empty(512, heads) if edge_terms else None)
     with (
         mock.patch.object(type(triton.runtime.driver), "active", driver),
         mock.patch.object(launch, "_launch", compile_only),

@@ -81,6 +81,14 @@ def _score(term: tensor, message: tensor, ppr: tensor, parameters: tl.tuple, lea
 
 
 @triton.jit
+def _with_edge(term: tensor, edge_terms: tensor, entry: tensor, valid: tensor, head: tensor, H: constexpr) -> tensor:
+    """The target's term and, where v1 has them, the entries' own."""
+    if edge_terms is not None:
+        term = term + read(edge_terms, entry, H, head, valid & (head < H))
+    return term
+
+
+@triton.jit
 def _softmax_step(score: tensor, valid: tensor, top: tensor) -> tuple:
     """A block's unnormalised weights, the new top score, and what earlier sums must be multiplied by."""
     score = tl.where(valid, score, float("-inf"))
@@ -98,7 +106,7 @@ def _attention(score: tensor, top: tensor, inverse: tensor) -> tensor:
 def walk_rows(
     out: tensor, attention: tensor, grad_out: tensor, records: tensor,
     indptr: tensor, indices: tensor, scores: tensor,
-    source: tensor, target: tensor, att: tensor, ppr_weight: tensor, beta: tensor, seed: tensor,
+    source: tensor, target: tensor, att: tensor, ppr_weight: tensor, beta: tensor, edge_terms: tensor, seed: tensor,
     targets: tensor, nodes: tensor, entries: tensor, leak: tensor, threshold: tensor, scale: tensor,
     H: constexpr, C: constexpr, BLOCK_E: constexpr, BLOCK_H: constexpr, BLOCK_C: constexpr,
 ) -> None:  # fmt: skip
@@ -131,7 +139,8 @@ def walk_rows(
     while done < stop:
         column, ppr, valid = read_entries(indices, scores, done + block, done + block < stop, nodes)
         message = _gather(source, column, valid, H, C, BLOCK_H, BLOCK_C)
-        score, slope, _activated, _log_ppr = _score(term, message, ppr, parameters, leak, V2)
+        terms = _with_edge(term, edge_terms, done + block, valid, head, H)
+        score, slope, _activated, _log_ppr = _score(terms, message, ppr, parameters, leak, V2)
         weight, top, fade = _softmax_step(score, valid, top)
         total = total * fade + over_entries(weight)
         kept = weight
@@ -166,7 +175,8 @@ def walk_rows(
         while start < stop:
             column, ppr, valid = read_entries(indices, scores, start + block, start + block < stop, nodes)
             message = _gather(source, column, valid, H, C, BLOCK_H, BLOCK_C)
-            score = _score(term, message, ppr, parameters, leak, V2)[0]
+            terms = _with_edge(term, edge_terms, start + block, valid, head, H)
+            score = _score(terms, message, ppr, parameters, leak, V2)[0]
             write(attention, start + block, H, head, valid & (head < H), _attention(score, top, inverse))
             start += BLOCK_E
 
@@ -174,16 +184,16 @@ def walk_rows(
 @triton.jit(do_not_specialize=[*SIZES, "att_parts", "ppr_weight_parts", "beta_parts"])
 def walk_sources(
     out: tensor, segment_sums: tensor, att_parts: tensor, ppr_weight_parts: tensor, beta_parts: tensor,
-    grad_out: tensor, grad_terms: tensor, records: tensor,
+    grad_edge_terms: tensor, places: tensor, grad_out: tensor, grad_terms: tensor, records: tensor,
     indptr: tensor, indices: tensor, scores: tensor,
-    source: tensor, target: tensor, att: tensor, ppr_weight: tensor, beta: tensor, seed: tensor,
+    source: tensor, target: tensor, att: tensor, ppr_weight: tensor, beta: tensor, edge_terms: tensor, seed: tensor,
     targets: tensor, nodes: tensor, entries: tensor, leak: tensor, threshold: tensor, scale: tensor,
     H: constexpr, C: constexpr, BLOCK_E: constexpr, BLOCK_H: constexpr, BLOCK_C: constexpr,
 ) -> None:  # fmt: skip
     """The sources' gradients, over the transposed matrix, and each program's part of the parameters'.
 
     A first launch, without `segment_sums`, sums the hubs' segments into `out`. The second takes
-    those sums and does the rest.
+    those sums and does the rest. With `edge_terms`, `places` has each entry's position before transposing.
     """
     V2: constexpr = target is not None
     SEGMENTS: constexpr = segment_sums is None
@@ -211,6 +221,9 @@ def walk_sources(
             inverse, term = tl.split(odd)
             if V2:
                 term = _gather(target, row, valid, H, C, BLOCK_H, BLOCK_C)
+            if edge_terms is not None:
+                entry = tl.load(places + positions, valid, other=0)
+                term = _with_edge(term, edge_terms, entry, valid, head, H)
             score, slope, activated, log_ppr = _score(term, message, ppr, parameters, leak, V2)
             weight = _attention(score, top, inverse)
             kept = weight
@@ -223,6 +236,8 @@ def walk_sources(
             grad_beta += over_entries(grad_score * log_ppr)
             if V2:
                 grad_att_dst += over_entries(grad_score * activated)
+            if edge_terms is not None:
+                write(grad_edge_terms, entry, H, head, valid & (head < H), grad_score * slope)
 
         result += grad_mixed * att_src
         if not V2:

@@ -77,10 +77,15 @@ def attend_backward(
     parts = [
         _floats(source, late + early, *parameter.shape) for parameter in (inputs.att, inputs.ppr_weight, inputs.beta)
     ]
-    rest = grad_out, grad_terms, records, *transposed, *shared
+    grad_edge_terms = places = None
+    if inputs.edge_terms is not None:
+        grad_edge_terms, places = records.new_zeros(entries, heads), matrix[1].argsort(stable=True)
+    rest = grad_edge_terms, places, grad_out, grad_terms, records, *transposed, *shared
     _launch(walk_sources, (early, groups), sums, None, *(part[late:] for part in parts), *rest, **tile)
     _launch(walk_sources, (late, groups), grad_source, sums, *parts, *rest, **tile)
-    return AttentionInputs(grad_source, None if target is None else grad_terms, *(part.sum(0) for part in parts))
+    grad_att, grad_ppr_weight, grad_beta = (part.sum(0) for part in parts)
+    grad_target = None if target is None else grad_terms
+    return AttentionInputs(grad_source, grad_target, grad_att, grad_ppr_weight, grad_beta, grad_edge_terms)
 
 
 def sparse_product(matrix: Sequence[Tensor], dense: Tensor, seed: Tensor | None, rate: float, mirrored: bool) -> Tensor:
@@ -168,12 +173,13 @@ def _attention_arguments(
 ) -> tuple[Any, ...]:
     """What both kernels take, from `source` to `scale`."""
     source, target, att, ppr_weight, beta, edge_terms = inputs
-    if edge_terms is not None:
-        raise ValueError("the Triton kernels take no edge_terms")
+    if edge_terms is not None and target is not None:
+        raise ValueError("the Triton kernels take edge_terms for v1 only")
     if source.dim() != 3 or 0 in source.shape[1:]:
         raise ValueError(f"source must have shape (nodes, heads, channels), not {tuple(source.shape)}")
     (nodes, heads, channels), targets, v2 = source.shape, neighbors[0].numel() - 1, target is not None
-    if targets > nodes or (neighbors[1].numel() and not nodes):
+    entries = neighbors[1].numel()
+    if targets > nodes or (entries and not nodes):
         raise ValueError(f"neighbors does not fit {nodes} nodes")
     seed, threshold, scale = _dropout(seed, dropout, source)
     tables = (
@@ -182,5 +188,6 @@ def _attention_arguments(
         _checked("att", att, source, (1 if v2 else 2, heads, channels), [torch.float32]),
         _checked("ppr_weight", ppr_weight, source, (heads, channels) if v2 else (heads,), [torch.float32]),
         _checked("beta", beta, source, (heads,), [torch.float32]),
+        None if edge_terms is None else _checked("edge_terms", edge_terms, source, (entries, heads), [torch.float32]),
     )
-    return *tables, seed, targets, nodes, neighbors[1].numel(), float(negative_slope), threshold, scale
+    return *tables, seed, targets, nodes, entries, float(negative_slope), threshold, scale

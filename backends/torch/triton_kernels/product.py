@@ -29,6 +29,7 @@ def multiply_rows(
                 weight *= tiles.keep_factors(key, column, row, task * 0, threshold, scale)
             else:
                 weight *= tiles.keep_factors(key, row, column, task * 0, threshold, scale)
+            valid &= weight != 0  # dropout takes most of the features, so read only the rest
         result += tiles.over_entries(weight * tiles.read(dense, column, C, channel, valid & (channel < C)))
     if not SEGMENTS:
         result = tiles.add_segments(result, segment_sums, first, last, C, channel, channel < C)

@@ -4,6 +4,7 @@ import os
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -93,6 +94,15 @@ def test_long_rows_and_hubs(v2):
     assert neighbors.indices.bincount().min() > 256
     case = neighbors, make_inputs(neighbors, 2, 3, v2), 0.3
     assert_agree(fused(*case), reference(*case))
+
+
+@pytest.mark.parametrize(
+    ("lengths", "nodes", "heads", "channels"), [([3, 0, 1, 9], 6, 3, 70), ([700, 5, 530], 3, 2, 3)]
+)
+def test_edge_terms_and_their_gradients(lengths, nodes, heads, channels):
+    neighbors = neighbors_of(lengths, nodes)
+    inputs = make_inputs(neighbors, heads, channels, False)._replace(edge_terms=torch.randn(sum(lengths), heads))
+    assert_agree(fused(neighbors, inputs, 0.3), reference(neighbors, inputs, 0.3))
 
 
 @each_version
@@ -203,6 +213,7 @@ def test_row_bounds_changed_after_validation_stay_inside(monkeypatch):
         (lambda n, i: (n, i._replace(source=i.source[:1])), "does not fit 1 nodes"),
         (lambda n, i: (n, i._replace(target=i.target[:1])), "target must be"),
         (lambda n, i: (n, i._replace(att=i.att[:, :1])), "att must be"),
+        (lambda n, i: (n, i._replace(edge_terms=torch.ones(3, 2))), "edge_terms for v1 only"),
     ],
 )
 def test_tensors_that_disagree_are_refused(change, message):
@@ -234,8 +245,8 @@ def make_layer(v2, **options):
     return layer, torch.randn(4, 5, device=DEVICE), neighbors_of([3, 0, 5], 4).to(DEVICE)
 
 
-def step(layer, x, neighbors):
-    out = layer(x, neighbors)
+def step(layer, x, neighbors, **options):
+    out = layer(x, neighbors, **options)
     return out, *torch.autograd.grad(out.float().sin().sum(), list(layer.parameters()))
 
 
@@ -272,11 +283,13 @@ def test_differentiable_gradients_use_the_kernels_dropout():
     assert_agree(gradients(create_graph=True), gradients())
 
 
-def test_edge_attributes_take_the_portable_path():
-    neighbors, layer = neighbors_of([2, 1], 3).to(DEVICE), PPRGATLayer(5, 4, kernel="triton", edge_dim=2).to(DEVICE)
-    x, edge_attr = torch.randn(3, 5, device=DEVICE), torch.randn(3, 2, device=DEVICE)
-    found, layer.kernel = layer(x, neighbors, edge_attr=edge_attr), "portable"
-    assert_close(found, layer(x, neighbors, edge_attr=edge_attr))
+@each_version
+def test_edge_attributes_are_fused_for_v1_only(monkeypatch, v2):
+    (layer, x, neighbors), edge_attr = make_layer(v2, edge_dim=2), torch.randn(8, 2, device=DEVICE)
+    monkeypatch.setattr(portable, "attend", Mock(wraps=portable.attend))
+    found, layer.kernel = step(layer, x, neighbors, edge_attr=edge_attr), "portable"
+    assert portable.attend.called == v2
+    assert_agree(found, step(layer, x, neighbors, edge_attr=edge_attr))
 
 
 def test_compiles_to_one_graph():

@@ -24,13 +24,13 @@ def test_the_kernels_match_the_portable_path_in_the_interpreter():
     processes.python(program, TRITON_INTERPRET="1")
 
 
-@pytest.mark.parametrize("capability", [80, 90])
 @pytest.mark.parametrize(
-    "options",
+    ("capability", "options"),
     [
-        (8, 8, False, torch.float32, 0.6, False),
-        (3, 7, True, torch.float16, 0.0, True),
-        (4, 64, True, torch.bfloat16, 0.6, False),
+        (90, (8, 8, False, torch.float32, 0.6, False)),
+        (80, (8, 8, False, torch.float32, 0.6, True, True)),
+        (80, (3, 7, True, torch.float16, 0.0, True)),
+        (90, (4, 64, True, torch.bfloat16, 0.6, False)),
     ],
 )
 def test_every_kernel_compiles_to_fit_in_registers_without_atomics(capability, options):
