@@ -1,9 +1,8 @@
-"""The torch layer beside DGL's and PyG's: ``python -m benchmarks.compare layers``.
+"""The torch layer beside PyG's: ``python -m benchmarks.compare layers``.
 
-All have 64 inputs. PyG, eager and compiled, has the same weights and takes the scores as ``edge_attr``. DGL is compared
-if it is installed (``pip install dgl==1.1.3``). Its layers have no term for the scores, so they do less work.
+Both have 64 inputs. PyG, eager and compiled, has the same weights and takes the scores as ``edge_attr``.
 Needs Linux and PPRGAT_DATA. For other shapes on Pubmed: ``python -m benchmarks.compare.layers 3x7 2x121``.
-With ``--dgl``, it is the only peer.
+With ``--dgl``, the peer is DGL.
 """
 
 import ctypes
@@ -12,7 +11,6 @@ import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +33,7 @@ INPUTS = 64
 #: The lead is smallest for the narrowest layers. Eager PyG takes over 4 GB at 256 channels in all.
 SHAPES = (1, 3), (1, 7), (2, 3), (4, 8), (8, 8), (4, 16), (16, 3), (1, 41), (1, 121), (4, 64)
 USUAL_SHAPES = (1, 7), (8, 8)
-PEERS = *(["DGL"] if find_spec("dgl") else []), "PyG eager", "PyG compiled"
+PEERS = "PyG eager", "PyG compiled"
 
 
 def extra_peak_megabytes(call: Callable[[], object]) -> float:
