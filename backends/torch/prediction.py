@@ -1,6 +1,6 @@
 """Predictions for all nodes of a graph of any size, from a model's steps."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from backends.torch._compat import has_forward_hooks
+from backends.torch.devices import explaining_memory
 from backends.torch.loading import features_of, neighbors_of
 from backends.torch.stepwise import Stepwise
 from pprcore._helpers.rows import checked_features
@@ -61,6 +62,10 @@ def predict_chunks(
     return layer_by_layer(steps, features, route_of(ppr, model.hops, features.shape[0]), turns)
 
 
+def _inferring(function: Callable[..., Any]) -> Callable[..., Any]:
+    return explaining_memory()(torch.no_grad()(function))
+
+
 def _on_arrays(step: Step, like: Tensor) -> Step:
     def tensor(x: Any) -> Any:
         if isinstance(x, dict):
@@ -77,8 +82,8 @@ def _on_arrays(step: Step, like: Tensor) -> Step:
             neighbors = [neighbors_of(block).to(like.device) for block in blocks]
             return array(step.receive(list(map(tensor, messages)), neighbors, tensor(own)))
 
-        send = torch.no_grad()(lambda x: list(map(array, step.send(tensor(x)))))
-        return Hop(send, torch.no_grad()(receive), step.reads_inputs)
+        send = _inferring(lambda x: list(map(array, step.send(tensor(x)))))
+        return Hop(send, _inferring(receive), step.reads_inputs)
     apply = step.apply if isinstance(step, Join) else step
-    on_arrays = torch.no_grad()(lambda *inputs: array(apply(*map(tensor, inputs))))
+    on_arrays = _inferring(lambda *inputs: array(apply(*map(tensor, inputs))))
     return Join(on_arrays, step.part) if isinstance(step, Join) else on_arrays

@@ -90,6 +90,8 @@ def test_trainers_take_the_same_steps(model, graphs, options, monkeypatch):
 
     torch.manual_seed(0)
     their_model = torch_trainer.build_model(chosen, {"features": 12}, 3)
+    for parameter in their_model.parameters():  # at 0, a bias that the softmax cancels would follow rounding noise
+        parameter.data += 0.1 * torch.randn_like(parameter)
     our_model = keras_trainer.build_model(chosen, 12, 3)
     keras_weights.load_arrays(our_model, torch_weights.to_arrays(their_model))
     monkeypatch.setattr("backends.common.penalties.LASSO_DELAY", 4)

@@ -53,7 +53,7 @@ def test_equals_the_equations(options, matrix, v2, prior, concat, slope, seed):
     source = (x @ w["lin_src.weight"] + w.get("lin_src.bias", 0)).reshape(-1, 2, 3)
     target = (x @ w["lin_dst.weight"] + w["lin_dst.bias"]).reshape(-1, 2, 3) if v2 else None
     beta = w["beta_offset"] + 1 if prior else 0
-    heads, attention = dense_attention.attend(matrix, source, target, w["att"], w["ppr_weight"], beta, slope)
+    heads, attention = dense_attention.attend(matrix, source, target, w["att"], w["ppr_weight"], beta, None, slope)
 
     out, weights = layer(x, Neighbors.from_csr(matrix, targets_first=True), return_attention=True)
     assert_allclose(out, np.tanh((heads.reshape(-1, 6) if concat else heads.mean(1)) + w["bias"]), **CLOSE)

@@ -13,23 +13,23 @@ from pprgat.training import recipe
 LOSS = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
 
 
-def functional(kernel="auto"):
+def functional():
     x, neighbors = keras.Input((5,)), Neighbors.inputs()
-    hidden = PPRGATLayer(4, heads=2, dropout=0.1, activation="elu", kernel=kernel)(x, neighbors)
-    return keras.Model((x, neighbors), PPRGATLayer(2, v2=True, kernel=kernel)(hidden, neighbors))
+    hidden = PPRGATLayer(4, heads=2, dropout=0.1, activation="elu")(x, neighbors)
+    return keras.Model((x, neighbors), PPRGATLayer(2, v2=True)(hidden, neighbors))
 
 
 class Subclassed(keras.Model):
-    def __init__(self):
+    def __init__(self, kernel="auto"):
         super().__init__()
-        self.attention = PPRGATLayer(2, heads=2, concat=False, dropout=0.1)
+        self.attention = PPRGATLayer(2, heads=2, concat=False, dropout=0.1, kernel=kernel)
 
     def call(self, inputs):
         return self.attention(*inputs)
 
 
 @pytest.mark.parametrize(
-    ("make", "xla"), [(functional, False), (lambda: functional("portable"), True), (Subclassed, False)]
+    ("make", "xla"), [(functional, False), (lambda: Subclassed("portable"), True), (Subclassed, False)]
 )
 def test_three_nodes_and_then_five(x, make, xla):
     model = make()

@@ -1,4 +1,5 @@
 from collections import Counter
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -83,7 +84,7 @@ def test_batches_give_the_full_graphs_outputs_and_gradients(mode):
     torch.testing.assert_close([p.grad for p in model.parameters()], list(expected), atol=1e-4, rtol=1e-4)
 
 
-@pytest.mark.parametrize(("context", "kind"), [("fork", "mapped"), ("fork", "sparse"), ("spawn", "mapped")])
+@pytest.mark.parametrize(("context", "kind"), [("fork", "mapped"), ("fork", "sparse"), (None, "mapped")])
 def test_workers_give_every_node_once_in_a_new_order_each_epoch(tmp_path, context, kind):
     wide = np.tile(X, 200)  # large enough to travel as a file
     np.save(tmp_path / "x.npy", wide)
@@ -108,6 +109,24 @@ def test_a_loaders_blocks_are_those_of_from_csr(dtype):
     assert torch.equal(x, torch.tensor(X[nodes]))
     expected = [vars(Neighbors.from_csr(matrix, targets_first=True)) for matrix in matrices]
     torch.testing.assert_close(list(map(vars, blocks)), expected, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("before", [False, True])
+def test_a_forward_hook_on_any_module_is_followed_or_refused(name, before):
+    model, ppr, followed = built(name), MODELS[name][1], 0
+    for module in model.modules():
+        if before:
+            hook = module.register_forward_pre_hook(lambda _, inputs: (2 * inputs[0], *inputs[1:]))
+        else:
+            hook = module.register_forward_hook(lambda _, inputs, out: 2 * out)
+        with hook, suppress(ValueError):
+            assert_allclose(predict(model, X, ppr), model(torch.tensor(X), Neighbors.from_csr(ppr)), atol=1e-4)
+            followed += 1
+    assert followed
+    model.register_forward_hook(lambda *_: None)
+    with pytest.raises(ValueError, match=f"forward hook on {type(model).__name__}"):
+        predict(model, X, ppr)
 
 
 def test_bad_input_names_its_cause():
