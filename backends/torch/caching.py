@@ -2,18 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from functools import wraps
-from typing import TypeVar
 
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
 from backends.torch import _compat
 
-T = TypeVar("T")
-Size = TypeVar("Size")
 
-
-def cached(derive: Callable[[Sequence[Tensor], Size], T]) -> Callable[[Sequence[Tensor], Size], T]:
+def cached[Size, T](derive: Callable[[Sequence[Tensor], Size], T]) -> Callable[[Sequence[Tensor], Size], T]:
     """Keep the last result for each first tensor. The result must not refer to that tensor, or neither is freed."""
     results = WeakIdKeyDictionary()
 

@@ -1,14 +1,11 @@
 """Replaying a step as a CUDA graph, which spares small graphs the cost of launching each kernel."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import torch
 
-T = TypeVar("T")
 
-
-def replayable(step: Callable[[], T], warm_ups: int = 3) -> Callable[[], T]:
+def replayable[T](step: Callable[[], T], warm_ups: int = 3) -> Callable[[], T]:
     """Run `step` `warm_ups` times, then record it on the current GPU without running it.
 
     Each call of the result repeats the recorded kernels on the same tensors, with fresh dropout,

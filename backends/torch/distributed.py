@@ -4,15 +4,13 @@ import atexit
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
 from torch import nn
 
 from backends.torch.devices import choose_device
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -47,14 +45,14 @@ class Team:
         """Each process drops other values. The first one draws the weights, as it would alone."""
         return seed + 1_000_003 * self.rank
 
-    def gather(self, value: T) -> list[T]:
+    def gather[T](self, value: T) -> list[T]:
         """Every process's value, by rank."""
         values = [value] * self.size
         if self.size > 1:
             dist.all_gather_object(values, value)
         return values
 
-    def agreed(self, value: T) -> T:
+    def agreed[T](self, value: T) -> T:
         """The first process's value."""
         return self.gather(value)[0]
 

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 import scipy.sparse as sp
@@ -30,7 +30,6 @@ try:
 except ModuleNotFoundError:  # the layer also works without PyG
     from torch.nn import Module as MessagePassing
 
-AnyData = TypeVar("AnyData", "Data", "HeteroData")
 
 #: Options of PyG's layers that have one meaning here, with the values that say so.
 _FIXED_OPTIONS: dict[str, tuple[tuple[object, ...], str]] = {
@@ -72,7 +71,7 @@ class AddPPR:
     normalization: str = "sym"
     weight: str | None = "edge_weight"
 
-    def __call__(self, data: AnyData) -> AnyData:
+    def __call__[AnyData: (Data, HeteroData)](self, data: AnyData) -> AnyData:
         refuse_tracing("AddPPR")
         stores = getattr(data, "edge_stores", None)
         if not stores or not all(isinstance(getattr(store, "edge_index", None), Tensor) for store in stores):

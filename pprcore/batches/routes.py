@@ -1,7 +1,7 @@
 """Which neighbour matrices each layer of a model reads."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,11 +12,11 @@ from pprcore._helpers.rows import RowSource, take_sparse
 from pprcore._helpers.sparse import check_structure
 from pprcore.neighbors.lazy import LazyNeighbors, for_targets
 
-Matrix: TypeAlias = sp.sparray | sp.spmatrix | RowSource
+type Matrix = sp.sparray | sp.spmatrix | RowSource
 #: One square matrix for all layers; or a list with, for each layer, a matrix or a tuple of them.
-Neighborhoods: TypeAlias = Matrix | Sequence[Matrix | tuple[Matrix, ...]]
+type Neighborhoods = Matrix | Sequence[Matrix | tuple[Matrix, ...]]
 #: For each layer, the CSR matrices or row sources that it reads.
-Route: TypeAlias = list[tuple[Any, ...]]
+type Route = list[tuple[Any, ...]]
 
 
 def route_of(neighbors: Neighborhoods, layers: int, count: int | None = None) -> Route:

@@ -1,13 +1,11 @@
 # Every build of attention.pyx. The docstrings are there.
 
-from typing import TypeAlias
-
 import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import disjoint_base
 
-_Floats: TypeAlias = NDArray[np.float32]
-_Csr: TypeAlias = tuple[NDArray[np.int64], NDArray[np.int32], _Floats]
+type _Floats = NDArray[np.float32]
+type _Csr = tuple[NDArray[np.int64], NDArray[np.int32], _Floats]
 
 idle_tables: list[list[_Floats | None]]
 LARGEST_KEPT_TABLE: int

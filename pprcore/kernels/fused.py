@@ -13,12 +13,12 @@ For H heads of C channels, n nodes and m targets (the first m nodes):
 ``edge_terms``  None, or (entries, H)       None, or (entries, H, C)
 ==============  ==========================  ========================
 
-The edge terms are added before the LeakyReLU. The fused kernel takes only v1's.
+The edge terms are added before the LeakyReLU. The fused kernels take only v1's.
 """
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,12 +37,11 @@ PRIOR_FLOOR = 1e-4
 KERNELS = ("auto", "native", "triton", "portable")
 
 Array = NDArray[np.float32]
-T = TypeVar("T")
 #: Makes some threads call ``call.work()`` and returns when they have.
 Runner = Callable[["KernelCall"], None]
 
 
-class AttentionInputs(NamedTuple, Generic[T]):
+class AttentionInputs[T](NamedTuple):
     """The differentiable inputs, or their gradients."""
 
     source: T
