@@ -16,7 +16,7 @@ from ..measure import Comparison
 FIT = """
 import os, time, backends.torch
 from pprgat import NodeClassifier, read_graph
-data = read_graph(os.environ["PPRGAT_DATA"] + "/scoreboard/squirrel.npz")
+data = read_graph(*[os.environ["PPRGAT_DATA"] + "/scoreboard/squirrel.npz"] * 3)
 started = time.perf_counter()
 NodeClassifier(effort="fast", device="cpu").fit(data)
 print(time.perf_counter() - started)
