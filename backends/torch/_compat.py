@@ -18,6 +18,11 @@ def is_transforming() -> bool | None:
         return None
 
 
+def is_jit_tracing() -> bool:
+    """Torch is removing TorchScript piece by piece, and without its tracer nothing is traced."""
+    return hasattr(torch, "jit") and hasattr(torch.jit, "is_tracing") and torch.jit.is_tracing()
+
+
 def may_have_dispatch_mode() -> bool:
     """False only if it is certain that no ``TorchDispatchMode`` is watching the ops."""
     try:

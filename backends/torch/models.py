@@ -105,17 +105,18 @@ class Network(Stepwise):
 
     def forward(self, x: Features, neighbors: Blocks = ()) -> Tensor:
         """Logits for the targets. `x` may be dense or sparse."""
-        x = functional.as_features(x)
-        for stage, block in self._route(neighbors):
-            x = stage(x, block)
-        return x
+        return self._through(self._route(neighbors), x)
 
     def embed(self, x: Features, neighbors: Blocks = ()) -> Tensor:
         """What the last layer receives."""
-        x = functional.as_features(x)
-        for stage, block in self._without_last(self._route(neighbors)):
-            x = stage(x, block)
-        return x
+        return self._through(self._without_last(self._route(neighbors)), x)
+
+    @staticmethod
+    def _through(route: list[tuple[Any, Neighbors | None]], x: Features) -> Tensor:
+        hidden: Any = functional.as_features(x)
+        for stage, block in route:
+            hidden = stage(hidden, block)
+        return hidden
 
     def steps(self, embed: bool = False) -> list[Step]:
         stages: Any = self.stages

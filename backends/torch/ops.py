@@ -35,7 +35,7 @@ def is_untraced(*arguments: Any) -> bool:
         torch.compiler.is_compiling()
         or _compat.may_have_dispatch_mode()
         or _compat.is_transforming() is not False
-        or torch.jit.is_tracing()
+        or _compat.is_jit_tracing()
         or any(isinstance(each, Tensor) and type(each) not in (Tensor, torch.nn.Parameter) for each in arguments)
     )
 

@@ -29,6 +29,10 @@ try:
     from torch_geometric.nn import MessagePassing
 except ModuleNotFoundError:  # the layer also works without PyG
     from torch.nn import Module as MessagePassing
+except AttributeError as error:  # `from backends.torch import ...` would hide it
+    raise ImportError(
+        f"this PyG cannot be imported with torch {torch.__version__} ({error}): install a newer PyG or an older torch"
+    ) from error
 
 
 #: Options of PyG's layers that have one meaning here, with the values that say so.

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
+from backends.torch import _compat
 from backends.torch.caching import cached
 from pprcore._helpers.sparse import CsrArrays
 from pprcore.graph import as_graph
@@ -131,13 +132,13 @@ class SparseMatrix(_Csr):
 
 def refuse_tracing(name: str) -> None:
     """``torch.jit.trace`` records what NumPy computes as a constant, so every later graph would be ignored."""
-    if torch.jit.is_tracing():
+    if _compat.is_jit_tracing():
         raise RuntimeError(f"{name} cannot be traced, as one graph would be fixed in the model: do it beforehand")
 
 
 def exports_onnx() -> bool:
     """Asking ``torch.onnx`` imports it, so only a tracer makes us ask."""
-    return (torch.compiler.is_exporting() or torch.jit.is_tracing()) and torch.onnx.is_in_onnx_export()
+    return (torch.compiler.is_exporting() or _compat.is_jit_tracing()) and torch.onnx.is_in_onnx_export()
 
 
 def _running_counts(places: Tensor, size: int) -> Tensor:

@@ -111,7 +111,7 @@ def _hop(
     tables = _joined_each(sent, count, _table)
     for first, *chunk, own in zip(starts, *matrices, again, strict=False):
         outputs = []
-        for start, stop in _cuts(sum(rows.indptr.astype(np.int64) for rows in chunk), tables[0]):
+        for start, stop in _cuts(np.sum([rows.indptr for rows in chunk], 0, np.int64), tables[0]):
             targets = np.arange(first + start, first + stop, dtype=np.int32)
             fields = [_renumbered(rows, start, stop, targets) for rows in chunk]
             messages = [take_rows(table, nodes) for table, (nodes, _) in zip(tables, fields, strict=True)]

@@ -33,6 +33,8 @@ def results(kernel):
         "torch._C._are_functorch_transforms_active",
         "torch._C._len_torch_dispatch_stack",
         "torch._ops._len_torch_dispatch_stack_pre_dispatch",
+        "torch.jit",
+        "torch.jit.is_tracing",
         "forward_ad._current_level",
         "tensor._version",
         "conv._message_forward_hooks",

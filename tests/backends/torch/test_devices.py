@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 import torch
+from planted import planted
 
 from backends.common.tasks import Task
 from backends.torch import PPRGAT, predict
 from backends.torch.devices import choose_device, seeded
 from backends.torch.distributed import Team
+from pprgat import NodeClassifier
 from pprgat.datasets.dataset import undirected
 from pprgat.names import MODELS
 from pprgat.training import recipe
@@ -57,12 +59,13 @@ def test_ppi_keeps_one_graph_a_step_on_a_gpu(like_ppi, monkeypatch, gibibytes):
     assert torch.cuda.mem_get_info.called
 
 
-def test_seeding_the_cpu_leaves_accelerators_alone(monkeypatch):
+def test_training_on_the_cpu_leaves_accelerators_alone(monkeypatch):
     reseed = Mock()
     monkeypatch.setattr(torch.cuda, "manual_seed_all", reseed)
     monkeypatch.setattr(torch.mps, "manual_seed", reseed)
-    with seeded(3, torch.device("cpu")):
-        reseed.assert_not_called()
+    graph, x, labels = planted(60)
+    NodeClassifier(epochs=2, device="cpu").fit(graph, x, labels)
+    reseed.assert_not_called()
 
 
 @pytest.mark.parametrize("device", ["cpu", *(["cuda"] if torch.cuda.is_available() else [])])

@@ -1,4 +1,5 @@
 import io
+import sys
 
 import pytest
 import torch
@@ -159,6 +160,16 @@ def test_pyg_is_neither_imported_unasked_nor_needed():
         out = backends.torch.PPRGATConv(5, 3)(torch.ones(2, 5), torch.tensor([[0], [1]]), torch.ones(1))
         assert out.shape == (2, 3)
     """)
+
+
+def test_a_pyg_that_is_too_old_for_torch_is_named(tmp_path, monkeypatch):
+    (tmp_path / "torch_geometric.py").write_text("import torch; torch.removed_long_ago")
+    monkeypatch.syspath_prepend(tmp_path)
+    for name in ("torch_geometric", "torch_geometric.nn", "backends.torch.pyg"):
+        monkeypatch.delitem(sys.modules, name)
+    monkeypatch.delattr("backends.torch.pyg")
+    with pytest.raises(ImportError, match=r"PyG cannot be imported with torch.*removed_long_ago"):
+        from backends.torch import PPRGATConv  # noqa: F401
 
 
 def test_bad_arguments_are_named():
