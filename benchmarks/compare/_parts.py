@@ -10,7 +10,7 @@ from pprcore._helpers.files import atomic_path
 from ..measure import Comparison
 from ._report import duration, times
 
-FIRST = "precompute", "dgl", "layers", "steps", "keras", "batching"
+FIRST = "precompute", "dgl", "layers", "steps", "mixed", "keras", "batching"
 
 
 def names() -> list[str]:
