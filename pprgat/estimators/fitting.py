@@ -27,7 +27,7 @@ from pprgat.training.problem import Problem
 from pprgat.training.structure import Store, Structure
 
 #: With fewer validation nodes than this, a choice among networks rests on cross-validation.
-ENOUGH_VALIDATION, FOLDS = 100, 4
+ENOUGH_VALIDATION, FOLDS = 60, 4
 
 
 @dataclass(frozen=True)

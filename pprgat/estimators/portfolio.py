@@ -102,7 +102,7 @@ def _budget(sizes: Sizes) -> float:
     size = sizes.nodes + sizes.edges / 16 + sizes.labels
     if sizes.has_few_labels:  # learning from unlabelled nodes takes longer, however small the graph
         size = max(size, min(4 * size, 15_000))
-    return WORK_PER_SIZE * min(size + 1000, LARGE + size / 8)
+    return WORK_PER_SIZE * min(size + 2000, LARGE + size / 8)
 
 
 def _for_features(settings: Settings, sizes: Sizes) -> Settings:
