@@ -69,10 +69,10 @@ def plan_for(sizes: Sizes, effort: str, chosen: Mapping[str, Any], stored: bool)
         single = Recipe.of({**_for_features(candidates.SINGLE, sizes), **chosen})
         return Plan({single.architecture: single}, held_out)
     budget = _budget(sizes) * (5 if effort == "best" else 1)
-    options = {name: _suited(each, sizes, budget, stored) for name, each in _options(sizes, effort, stored).items()}
     recipes: dict[str, Recipe] = {}
-    for name, settings in options.items():
-        if (recipe := Recipe.of({**settings, **chosen})) not in recipes.values():
+    for name, settings in _options(sizes, effort, stored).items():
+        recipe = Recipe.of({**_affordable(settings, sizes, budget, stored), **chosen})
+        if (recipe := _scheduled(recipe, sizes)) not in recipes.values():
             recipes[name] = recipe
     if effort == "fast":
         return Plan(recipes, held_out)
@@ -109,8 +109,8 @@ def _for_features(settings: Settings, sizes: Sizes) -> Settings:
     return settings | {"input_dropout": 0.0} if sizes.features < FEW_FEATURES else settings
 
 
-def _suited(settings: Settings, sizes: Sizes, budget: float, stored: bool) -> Settings:
-    """A candidate without what this graph is too large for, or its validation set too small."""
+def _affordable(settings: Settings, sizes: Sizes, budget: float, stored: bool) -> Settings:
+    """A candidate without what this graph is too large for."""
     settings = dict(_for_features(settings, sizes))
     if settings.get("architecture") == "mixed":
         if LABEL_BYTES * sizes.nodes * sizes.outputs > sizes.memory / 4:
@@ -121,10 +121,17 @@ def _suited(settings: Settings, sizes: Sizes, budget: float, stored: bool) -> Se
             settings["links"] = False
     if (stored or sizes.nodes > MANY_NODES) and settings.get("architecture") != "appnp":
         settings |= PPRSettings(normalization="row").model_dump()
-    if sizes.labels > MANY_LABELS and not settings.get("edge_layers"):
-        steps = sizes.labels / BATCH / 2  # the batches' noise needs about twice as many
-        settings |= {"batch_size": BATCH, "validate_every": 1}
-        settings |= {name: max(ceil(settings[name] / steps), 4) for name in ("epochs", "patience")}
-    if sizes.validation < TINY_VALIDATION and sizes.labels <= MANY_LABELS:
-        settings |= dict.fromkeys(("epochs", "validate_every"), FIXED_EPOCHS)
     return settings
+
+
+def _scheduled(recipe: Recipe, sizes: Sizes) -> Recipe:
+    """With a batch size and a number of epochs that suit the labels."""
+    if sizes.validation < TINY_VALIDATION:
+        recipe = recipe.changed(epochs=FIXED_EPOCHS, validate_every=FIXED_EPOCHS)
+    size = recipe.batch_size or (BATCH if sizes.labels > MANY_LABELS and not recipe.edge_layers else None)
+    if size is None:
+        return recipe
+    speedup = max(sizes.labels / size / 2, 1)  # the noise of batches takes about twice the steps
+    least = {"epochs": 4, "patience": 4, "validate_every": 1, "ramp_epochs": 1}
+    epochs = {name: max(ceil(getattr(recipe, name) / speedup), least[name]) for name in least}
+    return recipe.changed(batch_size=size, **epochs)
