@@ -7,6 +7,7 @@ import numpy as np
 
 from backends.common.tasks import Floats, Nodes
 from backends.torch import APPNP, GAT, MLP, PPRGAT, PPRGo, functional
+from backends.torch.devices import explaining_memory
 from backends.torch.distributed import Team
 from backends.torch.loading import cut_batch
 from backends.torch.mixed import Mixed
@@ -88,7 +89,7 @@ def output_chunks(
             return
     route = precomputed(route, nodes) if len(route) > 1 or len(nodes) > size else route
     for start in range(0, len(nodes), size):
-        x, blocks, _ = cut_batch(inputs, route, nodes[start : start + size]).to(device)
-        with torch.no_grad():
+        with torch.no_grad(), explaining_memory():
+            x, blocks, _ = cut_batch(inputs, route, nodes[start : start + size]).to(device)
             out = (model.eval().embed if embed else model.eval())(x, blocks)
         yield out.float().numpy(force=True)

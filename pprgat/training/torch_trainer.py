@@ -10,7 +10,7 @@ import numpy as np
 from backends.common.penalties import lasso_after, penalty
 from backends.common.schedule import Check, annealing, average_decay, record, stalled
 from backends.common.tasks import Floats, Nodes
-from backends.torch.devices import seeded
+from backends.torch.devices import explaining_memory, seeded
 from backends.torch.distributed import Team
 from backends.torch.loading import TensorBatch, cut_batch
 from backends.torch.threads import sharing_cores
@@ -39,7 +39,9 @@ class Trainer:
         sizes = self.team.gather(
             costs.batch_size((train + validation) // self.team.size + others, memory_of(self.team))
         )
-        self.recipe = recipe.changed(batch_size=min(filter(None, sizes), default=None))
+        # A batch that is drawn from several graphs reaches more nodes than one graph has, so it would save nothing.
+        size = min(filter(None, sizes), default=None) if problem.graph_ids is None else recipe.batch_size
+        self.recipe = recipe.changed(batch_size=size)
 
         def work(nodes: int, others: int) -> float:
             size = min(self.recipe.batch_size or nodes, nodes)
@@ -49,6 +51,7 @@ class Trainer:
         #: Of one epoch with its share of the validation, in the unit of `StepCosts`.
         self.work = passes * work(train, others) + work(validation, 0) / 3 / recipe.validate_every
 
+    @explaining_memory()
     def fit(self, seed: int, report: Report = lambda check: None) -> Trained:
         """Train a new model. The caller's random state is left as it was."""
         team, problem = self.team, self.problem

@@ -10,6 +10,7 @@ from backends.common.tasks import Task
 from backends.torch import PPRGAT, predict
 from backends.torch.devices import choose_device, seeded
 from backends.torch.distributed import Team
+from backends.torch.linear import Linear
 from pprgat import NodeClassifier
 from pprgat.datasets.dataset import undirected
 from pprgat.names import MODELS
@@ -37,6 +38,15 @@ def test_a_full_gpu_is_a_memory_error_with_advice():
         predict(model, np.ones((5, 3)), sp.eye_array(5))
 
 
+def test_so_is_one_in_fit_or_in_a_prediction_for_some_nodes(monkeypatch):
+    graph, x, labels = planted(60)
+    model = NodeClassifier(epochs=2).fit(graph, x, labels)
+    monkeypatch.setattr(Linear, "forward", Mock(side_effect=torch.OutOfMemoryError("CUDA out of memory")))
+    for call in (lambda: model.predict(graph, x, nodes=[3]), lambda: model.fit(graph, x, labels)):
+        with pytest.raises(MemoryError, match="GPU ran out of memory"):
+            call()
+
+
 @pytest.fixture(scope="module")
 def like_ppi():
     """Graphs as large and as dense as PPI's largest: 20 to train on and 2 to validate."""
@@ -48,7 +58,7 @@ def like_ppi():
     return Problem.of(Structure(undirected(edges, len(ids))), np.zeros((len(ids), 50), np.float32), task, *split, ids)
 
 
-@pytest.mark.parametrize("gibibytes", [16, 40])
+@pytest.mark.parametrize("gibibytes", [8, 16, 40])
 def test_ppi_keeps_one_graph_a_step_on_a_gpu(like_ppi, monkeypatch, gibibytes):
     monkeypatch.setattr(Team, "on", lambda *_: Team(device=torch.device("cuda")))
     monkeypatch.setattr(torch.cuda, "mem_get_info", Mock(return_value=(gibibytes * 2**30,) * 2))
