@@ -73,8 +73,8 @@ def ours(split: Split, seed: int, **parameters: Any) -> tuple[np.ndarray, np.nda
     shown[split.train], shown[split.val] = split.labels[split.train], split.labels[split.val]
     model = NodeClassifier(random_state=seed, device="cpu", **parameters)
     model.fit(split.graph, split.features, shown, validation=split.val)
-    probabilities = model.predict_proba(split.graph, split.features)[split.test]
-    return probabilities, np.array(model.decide(probabilities)[0])
+    table = model.predict_table(split.graph, split.features, probabilities=True)[split.test]
+    return table.select(f"p_{name}" for name in model.classes_).to_numpy(), table["label"].to_numpy()
 
 
 def without_ppr(split: Split, seed: int) -> tuple[np.ndarray, np.ndarray]:

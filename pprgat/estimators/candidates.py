@@ -33,7 +33,7 @@ CANDIDATES: dict[str, Settings] = {
     "nearby labels": _MIXED | {"nearby_labels": 3},
     "links": _MIXED | {"links": True, "input_dropout": 0.5},
     "PPR attention": _MIXED | {"attention_layers": 1},
-    "links and labels": _MIXED
+    "links and nearby labels": _MIXED
     | {"links": True, "nearby_labels": 3, "input_dropout": 0.6, "dropout": 0.6, "weight_decay": 2e-3},
     "neighbours": _NARROW
     | {"edge_layers": 2, "batch_norm": True, "nearby_labels": 3, "masked_labels": 0.3}
@@ -43,6 +43,10 @@ CANDIDATES: dict[str, Settings] = {
     | {"edge_layers": 8, "dense_layers": 0, "norm": True, "masked_labels": 0.15, "clip": 0.5, "weight_decay": 0.0}
     | {"input_dropout": 0.2, "dropout": 0.0, "averaging": 0.0, "anneal": True, "patience": 100, "validate_every": 10},
 }
+
+#: Where labels are plentiful, networks underfit, and Muon gets much further than Adam in the same steps.
+WIDE = CANDIDATES["deep"] | {"hidden": 64, "edge_layers": 5, "optimizer": "muon", "weight_decay": 0.1, "dropout": 0.2}
+WIDE |= {"masked_labels": 0.3, "epochs": 200}
 
 FAST = _MIXED | {"attention_layers": 1, "nearby_labels": 3, "links": True, "patience": 20, "epochs": 200}
 #: A few features leave time for a second kind of neighbourhood, and links would drown them.

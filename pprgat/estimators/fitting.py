@@ -19,8 +19,9 @@ from pprcore._helpers.rows import take_rows
 from pprgat.columns import Encoder
 from pprgat.columns.frames import Features
 from pprgat.columns.labels import stratified
+from pprgat.estimators import parts
 from pprgat.estimators.fitted import Fitted, Note, held
-from pprgat.estimators.portfolio import Sizes, is_single, plan_for
+from pprgat.estimators.portfolio import Sizes, is_single, names_network, plan_for
 from pprgat.estimators.recognition import TrainingNodes
 from pprgat.estimators.selection import Selection, Selector
 from pprgat.training.problem import Problem
@@ -71,9 +72,15 @@ def fit(
     counts = len(splits[0][0]), len(splits[0][1]) * (scored_on != "training")
     memory = min(team.gather(checks.memory_bytes() // team.on_machine))
     sizes = Sizes(graph.num_nodes, graph.num_edges, encoder.width if encoder else 0, *counts, task.outputs, memory)
-    plan = plan_for(sizes, request.effort, chosen, stored=store is not None)
-
+    sizes = sizes._replace(several_labels=task.targets.ndim > 1)
     structure, encoded = Structure(graph, store), None
+    groups = None
+    if not (sizes.is_huge or names_network(chosen)):
+        learned = task.labelled if validation is None else splits[0][0]
+        groups = parts.groups_of(structure.components, splits[0][0])
+        graphs = 1 if groups is None else len(np.unique(groups[splits[0][0]]))
+        sizes = sizes._replace(graphs=graphs, inductive=parts.is_inductive(structure.components, learned, graphs > 1))
+    plan = plan_for(sizes, request.effort, chosen, stored=store is not None)
     if store is not None:
         if not (readers := [recipe for recipe in plan.recipes.values() if recipe.reads_ppr]):
             raise ValueError("a model without PPR attention has no use for a PPR store")
@@ -87,7 +94,7 @@ def fit(
         digests = [zlib.crc32(nodes.tobytes() + task.targets[nodes].tobytes()) for nodes in splits[0]]
         team.insist_same("nodes, labels and settings", (plan, digests))
 
-    problems = [Problem.of(structure, encoded, task, *split) for split in splits]
+    problems = [Problem.of(structure, encoded, task, *split, groups) for split in splits]
     with progress_bar("Training", 1, request.progress and not team.rank) as advance:
         selection = Selector(problems, plan, request.seed, team.device, request.distributed, advance).run()
 

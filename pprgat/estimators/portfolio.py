@@ -17,8 +17,12 @@ NEUTRAL = {"eps", "batch_size", "kernel", "mixed_precision", "scaling", "equaliz
 FEW_FEATURES = 64
 #: Labels are few below this many per class, if they also cover less than this share of the nodes.
 FEW_LABELS, FEW_SHARE = 50, 0.15
+#: With more labels than this, a larger network is tried early.
+PLENTY = 2**13
 #: Fewer validation nodes would stop training at random, so it runs for a fixed number of epochs.
 TINY_VALIDATION, FIXED_EPOCHS = 50, 150
+#: A network starts at least twice as wide as it has outputs, up to this width.
+WIDEST = 128
 #: Past this many nodes, a weight for each node and long PPR rows cost too much.
 MANY_NODES = 2**17
 #: Past this many nodes and edges, nothing is made that is as large as the graph.
@@ -28,7 +32,7 @@ MANY_LABELS, BATCH = 2**14, 2**12
 #: Known labels take this many bytes for each node and class; and spreading them far, this much work for each edge too.
 LABEL_BYTES, FAR_WORK = 48, 200
 #: Work, in the unit of `StepCosts`, for each unit of a graph's size. Past the second size, it grows an eighth as fast.
-WORK_PER_SIZE, LARGE = 1.1e7, 50_000
+WORK_PER_SIZE, LARGE = 1.1e7, 35_000
 
 
 class Sizes(NamedTuple):
@@ -41,6 +45,19 @@ class Sizes(NamedTuple):
     validation: int
     outputs: int
     memory: int
+    #: The steps of an epoch, if each takes some of a graph's unconnected parts.
+    graphs: int = 1
+    several_labels: bool = False
+    #: Whether the nodes to predict mostly have no known label within reach.
+    inductive: bool = False
+
+    @property
+    def answers(self) -> int:
+        return self.labels * (self.outputs if self.several_labels else 1)
+
+    @property
+    def is_huge(self) -> bool:
+        return self.nodes + self.edges > HUGE
 
     @property
     def has_few_labels(self) -> bool:
@@ -58,22 +75,27 @@ class Plan(NamedTuple):
     seeds: int = 1
 
 
+def names_network(chosen: Mapping[str, Any]) -> bool:
+    return bool(chosen.keys() - NEUTRAL)
+
+
 def is_single(effort: str, chosen: Mapping[str, Any]) -> bool:
-    return checks.choice("effort", effort, EFFORTS) == "fast" or bool(chosen.keys() - NEUTRAL)
+    return checks.choice("effort", effort, EFFORTS) == "fast" or names_network(chosen)
 
 
 def plan_for(sizes: Sizes, effort: str, chosen: Mapping[str, Any], stored: bool) -> Plan:
     """`chosen` has the settings that the user has named, and `stored` says that PPR comes from a store."""
-    held_out, huge = sizes.validation > 0, sizes.nodes + sizes.edges > HUGE
-    if chosen.keys() - NEUTRAL or (huge and sizes.features):
+    held_out = sizes.validation > 0
+    if names_network(chosen) or (sizes.is_huge and sizes.features):
         single = Recipe.of({**_for_features(candidates.SINGLE, sizes), **chosen})
         return Plan({single.architecture: single}, held_out)
     budget = _budget(sizes) * (5 if effort == "best" else 1)
     recipes: dict[str, Recipe] = {}
     for name, settings in _options(sizes, effort, stored).items():
         recipe = Recipe.of({**_affordable(settings, sizes, budget, stored), **chosen})
-        if (recipe := _scheduled(recipe, sizes)) not in recipes.values():
-            recipes[name] = recipe
+        if not recipe.hops:  # it may have lost what it is named for
+            name = " and ".join(["links"] * recipe.links + ["nearby labels"] * bool(recipe.nearby_labels)) or "features"
+        recipes.setdefault(name, _scheduled(_relaxed(recipe, sizes), sizes))
     if effort == "fast":
         return Plan(recipes, held_out)
     return Plan(recipes, held_out, budget, 8 if effort == "best" else 3)
@@ -89,7 +111,8 @@ def _options(sizes: Sizes, effort: str, stored: bool) -> dict[str, Settings]:
     if effort == "fast" or not (few or sizes.validation):
         return {"mixed": candidates.FAST_ON_FEW_FEATURES if 0 < sizes.features < FEW_FEATURES else candidates.FAST}
     if not few:
-        return candidates.CANDIDATES
+        options = list(candidates.CANDIDATES.items())
+        return dict(options[:3] + [("wide", candidates.WIDE)] * (sizes.answers > PLENTY) + options[3:])
     first = convolution if featureless else candidates.CONSISTENT
     if not sizes.validation:  # nothing can tell whether neighbours are alike, and they usually are
         return first
@@ -110,12 +133,16 @@ def _for_features(settings: Settings, sizes: Sizes) -> Settings:
 
 
 def _affordable(settings: Settings, sizes: Sizes, budget: float, stored: bool) -> Settings:
-    """A candidate without what this graph is too large for."""
+    """A candidate without what this graph is too large for, or has no use for."""
     settings = dict(_for_features(settings, sizes))
+    while settings.setdefault("hidden", Recipe().hidden) < min(2 * sizes.outputs, WIDEST):
+        settings["hidden"] *= 2
     if settings.get("architecture") == "mixed":
+        if sizes.inductive and sizes.features:
+            settings |= {"nearby_labels": 0, "masked_labels": 0.0, "links": False}
         if LABEL_BYTES * sizes.nodes * sizes.outputs > sizes.memory / 4:
             settings |= {"nearby_labels": 0, "masked_labels": 0.0, "links": settings.get("links") or not sizes.features}
-        if FAR_WORK * sizes.edges * sizes.outputs > budget / 8:
+        if FAR_WORK * sizes.edges * sizes.outputs > budget / 8 or sizes.nodes > MANY_NODES:
             settings["nearby_labels"] = min(settings.get("nearby_labels", 0), 2)
         if sizes.nodes > MANY_NODES and (sizes.features or settings.get("nearby_labels")):
             settings["links"] = False
@@ -124,14 +151,21 @@ def _affordable(settings: Settings, sizes: Sizes, budget: float, stored: bool) -
     return settings
 
 
+def _relaxed(recipe: Recipe, sizes: Sizes) -> Recipe:
+    """Many labels guard against overfitting by themselves."""
+    need = min(MANY_LABELS / sizes.answers, 1)
+    rates = {name: getattr(recipe, name) * need**0.5 for name in ("input_dropout", "dropout", "attention_dropout")}
+    return recipe.changed(weight_decay=recipe.weight_decay * need, **rates)
+
+
 def _scheduled(recipe: Recipe, sizes: Sizes) -> Recipe:
     """With a batch size and a number of epochs that suit the labels."""
     if sizes.validation < TINY_VALIDATION:
         recipe = recipe.changed(epochs=FIXED_EPOCHS, validate_every=FIXED_EPOCHS)
-    size = recipe.batch_size or (BATCH if sizes.labels > MANY_LABELS and not recipe.edge_layers else None)
-    if size is None:
-        return recipe
-    speedup = max(sizes.labels / size / 2, 1)  # the noise of batches takes about twice the steps
+    many = sizes.labels > MANY_LABELS and sizes.graphs == 1 and not recipe.edge_layers
+    size = recipe.batch_size or (BATCH if many else None)
+    steps = sizes.labels / size if size else sizes.graphs
+    speedup = max(steps / 2, 1)  # the noise of batches takes about twice the steps
     least = {"epochs": 4, "patience": 4, "validate_every": 1, "ramp_epochs": 1}
     epochs = {name: max(ceil(getattr(recipe, name) / speedup), least[name]) for name in least}
     return recipe.changed(batch_size=size, **epochs)

@@ -14,14 +14,14 @@ from pprgat.estimators.candidates import larger
 from pprgat.estimators.ensemble import Ensemble, Member
 from pprgat.estimators.portfolio import Plan
 from pprgat.training.known_labels import KnownLabels
-from pprgat.training.problem import Problem, widths_of
+from pprgat.training.problem import Problem, Trained, widths_of
 from pprgat.training.recipe import Recipe
 from pprgat.training.torch_trainer import MOST_UNLABELLED_GROUPS, Trainer
 
 #: A candidate is judged once it has had this share of its epochs, and again at each later check.
 PROBATION = 0.2
-#: It is dropped if, even after repeating the progress of its last half, it would score less than the best so far and
-#: have this many times its loss.
+#: It is dropped if it would score less than the best so far and have this many times its loss, even if each further
+#: doubling of its epochs gained as much as the last.
 HOPELESS = 1.05
 #: A network whose best check comes after this share of its epochs was still improving.
 LATE = 0.9
@@ -118,7 +118,7 @@ class Selector:
         reached = len(self.task.labelled) + bool(recipe.consistency) * MOST_UNLABELLED_GROUPS * recipe.unlabelled
         if recipe.reads_ppr and self.plan.budget and 4 * reached > len(self.task.targets):
             self.problems[0].scene.structure.ppr(recipe, whole=True)
-        before, runs, candidate.outcome = self.spent, [], "not kept"
+        before, runs, candidate.outcome = self.spent, list[Trained](), "not kept"
         for trainer in trainers:
             seed = self.seed + 7919 * (len(candidate.logits) * len(trainers) + len(runs))
             try:
@@ -147,7 +147,8 @@ class Selector:
             if not judged or not PROBATION * recipe.epochs <= check.epoch < recipe.epochs:
                 return False
             records = _records(history)
-            hoped = 2 * records[-1] - records[(len(records) - 1) // 2]
+            doublings = max(np.log2(recipe.epochs / check.epoch), 1)
+            hoped = records[-1] + doublings * (records[-1] - records[(len(records) - 1) // 2])
             if hopeless := bool((hoped < self.record * [1, HOPELESS]).all()):
                 candidate.outcome = "dropped early"
             return hopeless

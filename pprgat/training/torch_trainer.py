@@ -33,7 +33,8 @@ class Trainer:
         self.problem, self.team = problem, Team.on(device, distributed)
         self.inputs, self.route = problem.scene.inputs(recipe), problem.scene.structure.route(recipe)
         train, validation = (max(map(len, problem.by_graph(nodes))) for nodes in (problem.train, problem.validation))
-        count = self.inputs.shape[0] if problem.graph_ids is None else int(np.bincount(problem.graph_ids).max())
+        ids = problem.graph_ids
+        count = self.inputs.shape[0] if ids is None else int(np.bincount(ids)[ids[problem.train]].max())
         costs = step_costs(recipe, self.inputs, self.route, count, self.team.device)
         others = recipe.unlabelled if recipe.consistency else 0
         sizes = self.team.gather(
@@ -43,13 +44,13 @@ class Trainer:
         size = min(filter(None, sizes), default=None) if problem.graph_ids is None else recipe.batch_size
         self.recipe = recipe.changed(batch_size=size)
 
-        def work(nodes: int, others: int) -> float:
-            size = min(self.recipe.batch_size or nodes, nodes)
-            return nodes / size * costs.of(size + others).work
+        def work(nodes: Nodes, others: int) -> float:
+            steps = -(-len(nodes) // size) if size else len(problem.by_graph(nodes))
+            return steps * costs.of(len(nodes) / steps + others).work
 
         passes = recipe.samples if recipe.consistency else 1
         #: Of one epoch with its share of the validation, in the unit of `StepCosts`.
-        self.work = passes * work(train, others) + work(validation, 0) / 3 / recipe.validate_every
+        self.work = passes * work(problem.train, others) + work(problem.validation, 0) / 3 / recipe.validate_every
 
     @explaining_memory()
     def fit(self, seed: int, report: Report = lambda check: None) -> Trained:
@@ -119,6 +120,7 @@ class Trainer:
         live = [tensor.detach() for tensor in chain(model.parameters(), model.buffers()) if tensor.is_floating_point()]
         average = _copy(live) if recipe.averaging else live
         in_bfloat16 = recipe.mixed_precision and suits_bfloat16(team.device)
+        graph_by_graph = recipe.batch_size is None and self.problem.graph_ids is not None
         history: list[Check] = []
         done = 0
 
@@ -127,8 +129,8 @@ class Trainer:
             (own, steps), total = steps_of(epoch), torch.zeros((), device=team.device)
             count = max(team.gather(own))
             for index, step in zip_longest(range(count), steps):
-                if step is not None and recipe.masked_labels:  # the other steps' targets stay visible
-                    step = step.masked(recipe.masked_labels * count * team.size)
+                if step is not None and recipe.masked_labels:  # in one graph, the other steps' targets stay visible
+                    step = step.masked(recipe.masked_labels * (1 if graph_by_graph else count * team.size))
                 with torch.autocast(team.device.type, torch.bfloat16, enabled=in_bfloat16):
                     loss = loss_of(step, epoch)
                 if team.size > 1:  # the mean over the step's labels, however they are spread

@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 
 from backends.common.tasks import Task
 from pprgat import NodeClassifier
-from pprgat.estimators import candidates, portfolio
+from pprgat.estimators import candidates, parts, portfolio
 from pprgat.estimators.blend import Blend
 from pprgat.estimators.portfolio import Sizes, plan_for
 
@@ -105,7 +105,7 @@ def test_one_label_of_each_class_is_enough_without_features():
 def test_poor_candidates_are_dropped_and_diverging_ones_survived(monkeypatch):
     options = {
         "good": short("nearby labels"),
-        "frozen": short("links", lr=1e-7, epochs=100, patience=100),
+        "frozen": short("PPR attention", lr=1e-7, epochs=100, patience=100),
         "wild": short("deep", lr=1e30, clip=0.0, norm=False),
         "vast": short("deep", hidden=2048, epochs=10_000),
     }
@@ -156,3 +156,16 @@ def test_plans_leave_out_what_is_too_large(effort):
     for features in (0, 100):
         reading = [each for each in recipes(stored=True, labels=10, features=features) if each.reads_ppr]
         assert {(each.alpha, each.k, each.normalization) for each in reading} == {(0.25, 32, "row")}
+
+
+def test_many_small_graphs_are_learned_in_groups_and_without_their_ids(monkeypatch):
+    monkeypatch.setattr(parts, "GROUP_NODES", 100)
+    graphs, features, classes = zip(*(planted(60, seed) for seed in range(12)), strict=True)
+    graph, x, y = sp.block_diag(graphs), np.vstack(features), np.concatenate(classes)
+    groups = parts.groups_of(np.arange(720) // 60, np.arange(600)).reshape(12, 60)
+    assert (groups == groups[:, :1]).all()
+    assert np.bincount(groups[:, 0]).max() == 2
+    model = NodeClassifier(effort="fast").fit(graph, x, np.where(np.arange(720) < 600, y, -1))
+    assert model.recipe_.epochs < candidates.FAST_ON_FEW_FEATURES["epochs"]
+    assert not model.recipe_.nearby_labels
+    assert np.mean((model.predict(graph, x) == y)[600:]) > 0.8
