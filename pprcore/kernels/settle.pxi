@@ -6,20 +6,26 @@
 # starts afresh from there only rescales the row, which is done at the end.
 #
 # The unsettled mass ends up partly near the nodes that hold it, and partly anywhere, in proportion to inflow.
+# How much stays near is judged by how often the pushes have come back to nodes that they knew.
 # Nodes are ranked by a guess: the estimate plus a share of both. Their doubt is how far off the guess may be.
 # The shares below were fitted on some twenty graphs at once. `python -m benchmarks.reports.precision` checks them.
 
 cdef double FIRST_EPS = 2e-4
-cdef double GROWTH = 3  # of the fullest residual from one stage to the next, relative to its threshold
+cdef double GROWTH = 2  # the least factor from one stage's eps to the next
 cdef double TOLERANCE = 0.01  # scores that differ by less than this share are as good as equal
-cdef double MISPLACED_SHARE = 0.1, MISPLACED_NODES = 0.1  # the top k have settled below k × the one + the other
+cdef double MISPLACED_SHARE = 0.03, MISPLACED_NODES = 0.03  # the top k have settled below k × the one + the other
 cdef double HUB_DEGREE = 4  # times the mean
-cdef double STRICT_MISPLACED_SHARE = 0.02
-cdef double NEAR_LIMIT = 1.6  # times its estimate: the most that a node gets from nearby
-cdef double UNTOUCHED_GUESS = 2
-cdef double NEAR_GUESS = 0.35, NEAR_DOUBT = 0.65, FAR_GUESS = 0.78, FAR_DOUBT = 0.8, EDGE_DOUBT = 0.1
-cdef double PULLED_NEAR_GUESS = 0.25, PULLED_FAR_GUESS = 0.75, PULLED_DOUBT = 0.064, PULLED_GAP_DOUBT = 0.27
-cdef double PULL_EDGES = 4.5  # the most that a pull may visit for each edge that the pushes have
+cdef double STRICT_DOUBT = 4  # times the usual one, after a pull
+cdef double SMALL_ALPHA = 0.25  # below it, one step settles so little that the doubt after a pull grows likewise
+cdef double FULL_RETURNS = 0.45  # if this share of the pushed edges led to known nodes, all of the mass stays near
+cdef double FULL_VOLUME = 0.2  # so it does if the known nodes have this share of all edges
+cdef double PRIOR_RETURNS = 8  # such edges that a walk starts out with
+cdef double NEAR_LIMIT = 0.7  # times its estimate: the most that a node gets from nearby
+cdef double UNTOUCHED_GUESS = 0.86
+cdef double UNTOUCHED_EDGES = 14  # full ones that may yet lead to an untouched node; related nodes gain nothing by it
+cdef double NEAR_GUESS = 0.62, NEAR_DOUBT = 0.55, FAR_GUESS = 0.67, FAR_DOUBT = 0.27, EDGE_DOUBT = 3.5
+cdef double PULLED_NEAR_GUESS = 0.25, PULLED_FAR_GUESS = 0.8, PULLED_DOUBT = 0.013, PULLED_GAP_DOUBT = 0.052
+cdef double PULL_EDGES = 9  # the most that a pull may visit for each edge that the pushes have
 
 cdef enum:
     EDGE_BITS = 26  # the threshold of one edge is 2 to this power
@@ -192,7 +198,7 @@ cdef class Settler(Pusher):
         if not self.eps:
             if self.is_settled(k) or self.is_spent(k) or not self.fullest:
                 return 0
-            return <int64_t>min(GROWTH / self.fullest, 1024)
+            return <int64_t>min(GROWTH / min(self.fullest, 1), 1024)
         excess = self.reached / (self.eps * (1 - self.lost))  # rescaling the row also rescales its residuals
         if excess > 1 + 1e-9 and self.fullest:
             return <int64_t>min(excess + 1, 16)
@@ -218,7 +224,7 @@ cdef class Settler(Pusher):
     cdef bint is_settled(self, int64_t k) noexcept nogil:
         """Choose the best k + 1 nodes, and say whether the best k are right, near enough."""
         cdef Walk* walk = &self.walk
-        cdef double allowed = (STRICT_MISPLACED_SHARE if self.strict else MISPLACED_SHARE) * k + MISPLACED_NODES
+        cdef double allowed = MISPLACED_SHARE * k + MISPLACED_NODES
         cdef int64_t i
         self.guess()
         self.choose(k + 1)
@@ -237,15 +243,26 @@ cdef class Settler(Pusher):
         return self.misplaced() <= allowed
 
     cdef double untouched_score(self) noexcept nogil:
-        """What a node that the walk has not touched may score: from one edge, or as a hub from anywhere."""
-        cdef double one_edge = self.alpha * self.reached * self.fullest, inflow = 0
+        """What a node that the walk has not touched may score: from a few edges, or as a hub from anywhere."""
+        cdef double edges = UNTOUCHED_EDGES if self.factors is None else 1
+        cdef double near = edges * self.alpha * self.reached * self.fullest, inflow = 0
         cdef int64_t i
         for i in range(self.hubs.shape[0]):
             if (<int64_t*>self.walk.slack)[self.hubs[i]] < 0:
                 inflow = max(inflow, self.hub_inflows[i] * (1 if self.factors is None else self.factors[self.hubs[i]]))
                 if inflow >= self.hub_inflows[i]:  # later hubs have less
                     break
-        return max(one_edge, UNTOUCHED_GUESS * self.unsettled * inflow / self.walk.edges)
+        return max(near, UNTOUCHED_GUESS * self.unsettled * inflow / self.walk.edges)
+
+    cdef double staying_share(self) noexcept nogil:
+        """How much of the unsettled mass stays near. Where pushes keep finding new nodes, as in a tree, little does."""
+        cdef double returns = PRIOR_RETURNS + self.work - (self.walk.touches - self.sown)
+        cdef double chances = PRIOR_RETURNS + self.work
+        cdef int64_t i
+        for i in range(self.sown):  # the first edges say nothing: they lead to new nodes in any graph
+            chances -= -(<int64_t*>self.walk.resting)[i] >> EDGE_BITS
+        returns /= FULL_RETURNS * chances
+        return min(returns * returns + self.volume / (FULL_VOLUME * max(self.walk.edges, 1)), 1)
 
     cdef void guess(self) noexcept nogil:
         """Fill `keys` with the guesses, and `doubts`."""
@@ -254,8 +271,10 @@ cdef class Settler(Pusher):
         cdef const float* inflows = walk.inflows
         cdef float* guesses = <float*>walk.keys
         cdef float* doubts = walk.doubts
-        cdef float far_rate = self.unsettled / max(walk.edges, 1), near_rate = self.unsettled / self.volume
-        cdef float near_limit = NEAR_LIMIT, one_edge = EDGE_DOUBT * self.alpha * self.reached * self.fullest
+        cdef double stay = self.staying_share()
+        cdef float far_rate = self.unsettled / max(walk.edges, 1), near_rate = stay * self.unsettled / self.volume
+        cdef float near_limit = stay * NEAR_LIMIT
+        cdef float one_edge = stay * EDGE_DOUBT * self.alpha * self.reached * self.fullest
         cdef float near_guess = NEAR_GUESS, near_doubt = NEAR_DOUBT, far_guess = FAR_GUESS, far_doubt = FAR_DOUBT
         cdef float near, far, zero = 0, one = 1
         cdef int64_t i
@@ -315,22 +334,26 @@ cdef class Settler(Pusher):
         cdef Walk* walk = &self.walk
         cdef const int32_t* touched = walk.touched
         cdef int32_t* doubtful = <int32_t*>walk.before
+        cdef int32_t* is_doubtful = doubtful + walk.capacity
         cdef uint16_t* fills = &self.fills[0]
+        cdef const float* residuals = <float*>walk.residuals
         cdef float* guesses = <float*>walk.keys
+        cdef float* doubts = walk.doubts
         cdef float border = self.border(), full = (1 << FILL_BITS) - 1, per_fill = 2.0 ** (FILL_BITS - EDGE_BITS)
-        cdef int64_t i, j, count = 0, cost = 0
+        cdef int64_t i, j, count, cost = 0, touches = walk.touches
         cdef double near, far, factor
+        cdef double caution = STRICT_DOUBT if self.strict else min(max(SMALL_ALPHA / self.alpha, 1), STRICT_DOUBT)
         if self.in_indptr is None:
             return False
-        for i in range(walk.touches):
-            doubtful[count] = i
-            count += fabsf(guesses[i] - border) < walk.doubts[i]
+        for i in range(touches):
+            doubtful[i], is_doubtful[i] = i, fabsf(guesses[i] - border) < doubts[i]
+        count = keep_at_least(is_doubtful, doubtful, touches, 1)
         for j in range(count):
             cost += self.in_indptr[touched[doubtful[j]] + 1] - self.in_indptr[touched[doubtful[j]]]
         if cost > PULL_EDGES * self.work:
             return False
-        for i in range(walk.touches):
-            fills[touched[i]] = <uint16_t>min((<float*>walk.residuals)[i] * per_fill, full)
+        for i in range(touches):
+            fills[touched[i]] = <uint16_t>min(residuals[i] * per_fill, full)
         for j in range(count):
             i = doubtful[j]
             near = walk.onward * self.reached * self.fills_before(touched[i]) / (1 << FILL_BITS)
@@ -339,7 +362,7 @@ cdef class Settler(Pusher):
             near, far, factor = walk.onward * near, walk.onward * far, 1 if self.factors is None else walk.factors[i]
             if walk.estimates[i]:
                 guesses[i] = factor * min(walk.estimates[i] + PULLED_NEAR_GUESS * near + PULLED_FAR_GUESS * far, 1)
-            walk.doubts[i] = factor * (PULLED_DOUBT * (near + far) + PULLED_GAP_DOUBT * fabs(near - far)) + FLT_MIN
+            doubts[i] = caution * factor * (PULLED_DOUBT * (near + far) + PULLED_GAP_DOUBT * fabs(near - far)) + FLT_MIN
         for i in range(walk.touches):
             fills[touched[i]] = 0
         return True

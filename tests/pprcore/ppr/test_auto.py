@@ -77,6 +77,18 @@ def test_other_settings_are_as_right(alpha, k):
     assert_precise(ratings(), alpha, k)
 
 
+def test_neighbours_that_nearly_tie_are_told_apart():
+    """The first pushes find few cycles here, although one more edge decides a neighbour's place."""
+    assert_precise(undirected(*np.random.default_rng(0).integers(10_000, size=(2, 300_000))), k=8)
+
+
+def test_a_long_row_finds_the_nodes_behind_heavy_edges():
+    random = np.random.default_rng(0)
+    edges, weights = random.integers(10_000, size=(2, 50_000)), random.lognormal(0, 2, 50_000)
+    matrix = sp.coo_array((weights, tuple(edges)), shape=(10_000, 10_000))
+    assert_precise(Graph(matrix + matrix.T), k=128)
+
+
 def test_a_graph_too_large_to_reverse_is_as_right(monkeypatch):
     monkeypatch.setattr(incoming, "MAX_REVERSED_EDGES", 0)
     assert_precise(skewed_graph(5000))
@@ -133,4 +145,4 @@ def test_every_build_and_machine_gives_the_same_bits(instruction_set, monkeypatc
     for graph in Graph(edges, weights=numbers % 13 / 7), undirected(*edges):
         rows = approx_ppr_topk(graph)
         digest.update(rows.indices.astype("<i4").tobytes() + rows.data.tobytes())
-    assert digest.hexdigest()[:16] == "8e79beaa31082ea8"
+    assert digest.hexdigest()[:16] == "b7539774a792011b"
