@@ -19,6 +19,8 @@ from pprgat.training.structure import Structure
 SAMPLED, PROJECTIONS = 512, 4
 #: Correlations of old and new features: above the first they may be of the same nodes, and above the second they are.
 ALIKE, SAME = 0.5, 0.9
+#: A small graph meets little of the samples, and fewer edges or nodes than these may agree by chance.
+LEAST_EDGES, LEAST_NODES = 8, 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,12 +79,12 @@ class TrainingNodes:
         sources, targets = ends[:, (ends >= 0).all(axis=0)]
         rows = (graph.indices[graph.indptr[source] : graph.indptr[source + 1]] for source in sources)
         found = sum(target in row for target, row in zip(targets, rows, strict=True))
-        return bool(2 * found > len(sources) or not self.edges.size)
+        return bool(2 * found > max(len(sources), min(LEAST_EDGES, self.edges.shape[1])) or not self.edges.size)
 
     def _likeness(self, features: Any, places: Nodes) -> float:
         """The correlation of the nodes' old and new features. Where these cannot tell, it is neither high nor low."""
         sampled = places[spread(self.count, SAMPLED)] if len(self.sketch) else places[:0]
-        if np.count_nonzero(sampled >= 0) > 1:
+        if np.count_nonzero(sampled >= 0) >= LEAST_NODES:
             old, new = (
                 x - x.mean(axis=0) for x in (self.sketch[sampled >= 0], _sketch(features, sampled[sampled >= 0]))
             )

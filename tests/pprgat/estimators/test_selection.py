@@ -10,10 +10,12 @@ from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
 from backends.common.tasks import Task
+from pprcore import Graph
 from pprgat import NodeClassifier
 from pprgat.estimators import candidates, parts, portfolio
 from pprgat.estimators.blend import Blend
 from pprgat.estimators.portfolio import Sizes, plan_for
+from pprgat.estimators.recognition import TrainingNodes
 
 GRAPH, X, Y = planted(600)
 PART = np.arange(600) % 4
@@ -46,6 +48,15 @@ def test_another_graph_numbered_alike_gets_none_of_the_known_labels(model):
     graph, x, y = planted(600, seed=1)
     with pytest.warns(UserWarning, match="not the nodes of the training graph"):
         assert np.mean(model.predict(graph, x) == y) > 0.85
+
+
+def test_a_short_chain_is_not_taken_for_the_start_of_a_long_one():
+    random, chain = np.random.default_rng(0), sp.diags_array([np.ones(2999)] * 2, offsets=[1, -1], format="csr")
+    x = random.standard_normal((3000, 6))
+    nodes = TrainingNodes.of(Graph(chain), x, None, np.arange(2), np.eye(2))
+    for count in range(2, 60):
+        assert nodes.places(Graph(chain[:count, :count]), random.standard_normal((count, 6)), None) is None
+    assert nodes.places(Graph(chain[:60, :60]), x[:60], None) is not None
 
 
 def test_an_unlabelled_component_is_predicted_as_it_would_be_alone(model):
