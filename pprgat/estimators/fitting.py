@@ -112,14 +112,16 @@ def _splits(task: Task, validation: Nodes | None, request: Request) -> tuple[lis
     known = task.labelled
     if validation is not None:
         return [(np.setdiff1d(known, validation), validation)], "validation"
-    strata = np.zeros(len(task.targets), int) if task.targets.dtype.kind == "f" else task.targets
+    numeric = task.targets.dtype.kind == "f"
+    strata = ~np.isnan(task.targets) if numeric else task.targets
     share = checks.number("validation_fraction", request.validation_fraction, 0, 0.9)
     train, held_out = stratified(strata, known, share, request.seed)
     single, classes = is_single(request.effort, request.settings), max(2, strata.max() + 1)
     # A handful of nodes would stop training at random, and their labels are better learned.
     if (len(held_out) < classes) if single else (not share or len(known) < FOLDS * classes):
         return [(known, known)], "training"
-    if single or len(held_out) >= ENOUGH_VALIDATION:
+    # Each target's interval comes from its errors on held-out nodes.
+    if single or (len(held_out) >= ENOUGH_VALIDATION and (not numeric or strata[held_out].any(axis=0).all())):
         return [(train, held_out)], "validation"
     order = np.random.default_rng(request.seed).permutation(known)
     order = order[np.argsort(strata[order], kind="stable")] if strata.ndim == 1 else order

@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from backends.common.tasks import Task
 from pprcore import Graph
 from pprgat import NodeClassifier
-from pprgat.estimators import candidates, parts, portfolio
+from pprgat.estimators import candidates, fitting, parts, portfolio
 from pprgat.estimators.blend import Blend
 from pprgat.estimators.portfolio import Sizes, plan_for
 from pprgat.estimators.recognition import TrainingNodes
@@ -180,3 +180,13 @@ def test_many_small_graphs_are_learned_in_groups_and_without_their_ids(monkeypat
     assert model.recipe_.epochs < candidates.FAST_ON_FEW_FEATURES["epochs"]
     assert not model.recipe_.nearby_labels
     assert np.mean((model.predict(graph, x) == y)[600:]) > 0.8
+
+
+@pytest.mark.parametrize("known", [2, 8])
+def test_a_target_that_few_nodes_know_is_both_learned_and_checked(known):
+    """Its interval needs errors on held-out nodes."""
+    targets = np.ones((600, 2), np.float32)
+    targets[known:, 1] = np.nan
+    for seed in range(20):
+        splits, _ = fitting._splits(Task.of(targets, 2), None, fitting.Request(seed=seed))
+        assert all(np.concatenate(side).min() < known for side in zip(*splits, strict=True))
