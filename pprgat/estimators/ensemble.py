@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from backends.common.tasks import Floats, Nodes
 from pprcore.batches.layerwise import joined
@@ -72,12 +73,16 @@ class Ensemble:
     def knows_nodes(self) -> bool:
         return any(member.knows_nodes for member in self.members)
 
+    def reached(self, scene: Scene, nodes: Nodes | None) -> NDArray[np.bool_]:
+        """Whether `blend` answers for each node; one value if it is the same for all."""
+        if not self.knows_nodes:
+            return np.array([True])
+        reached = scene.known.in_reach if nodes is None else scene.known.in_reach[nodes]
+        return reached[:1] if reached.all() or not reached.any() else reached
+
     def blends(self, scene: Scene, nodes: Nodes | None) -> Blend:
         """The blend of each node, as (members, nodes) and (nodes, outputs); with one node if all have the same."""
-        reached = np.array([True])
-        if self.knows_nodes:
-            reached = scene.known.in_reach if nodes is None else scene.known.in_reach[nodes]
-            reached = reached[:1] if reached.all() or not reached.any() else reached
+        reached = self.reached(scene, nodes)
         weights, bias = (
             np.where(reached[:, None], *pair).astype(np.float32)
             for pair in zip(self.blend, self.unlabelled_blend, strict=True)

@@ -93,14 +93,11 @@ class NodeRegressor(NodeEstimator):
         """
         data, scene, wanted = self._prepare(graph, features, nodes, ids, ppr)
         logits = self._outputs(scene, wanted)
-        parts = dict(zip(("prediction", "low", "high"), (self._values(logits), *self._interval(logits)), strict=True))
+        low, high = self._interval(logits, self._fitted.ensemble.reached(scene, wanted))
+        parts = {"prediction": self._values(logits), "low": low, "high": high}
         prefixes = [""] if len(self.targets_) == 1 else [f"{name}_" for name in self.targets_]
         table = {prefix + name: part[:, at] for at, prefix in enumerate(prefixes) for name, part in parts.items()}
         return pl.DataFrame({"id": self._ids_of(data, wanted)} | table)
-
-    def _errors_at(self, levels: Any) -> Floats:
-        """(levels, targets)"""
-        return np.column_stack([np.interp(levels, LEVELS, errors) for errors in self._errors.T])
 
     def _values(self, logits: Floats) -> Floats:
         shifts = self._shifts()
@@ -109,12 +106,14 @@ class NodeRegressor(NodeEstimator):
     def _shifts(self) -> Floats:
         """The mean of a skewed target is not its scaled mean taken back, so the errors are added first (Duan 1983)."""
         if self._median or not self._scale.bends.any():
-            return self._errors_at([0.5]) * self._median
-        return self._errors_at(AVERAGED)
+            return _at([0.5], self._errors) * self._median
+        return _at(AVERAGED, self._errors)
 
-    def _interval(self, logits: Floats) -> list[Floats]:
+    def _interval(self, logits: Floats, reached: np.ndarray) -> list[Floats]:
+        """Nodes that no known label has `reached` have larger errors."""
         tail = (1 - checks.number("coverage", self.coverage, 0, 1)) / 2
-        return [self._scale.undo(logits + error) for error in self._errors_at([tail, 1 - tail])]
+        ends = zip(*(_at([tail, 1 - tail], errors) for errors in (self._errors, self._unlabelled_errors)), strict=True)
+        return [self._scale.undo(logits + np.where(reached[:, None], *end)) for end in ends]
 
     @property
     def _names(self) -> list[Any]:
@@ -147,13 +146,17 @@ class NodeRegressor(NodeEstimator):
         return Task.of(self._scale.apply(supervision.labels_of(data)), len(self.targets_), self.metric)
 
     def _calibrate(self, task: Task, result: Result) -> None:
-        errors = task.actual(result.validation) - result.selection.logits.astype(np.float64)
+        both = np.array([result.selection.logits, result.selection.unlabelled_logits], np.float64)
+        errors, unlabelled = task.actual(result.validation) - both
         if np.isnan(errors).all(axis=0).any():
             raise ValueError(f"no validation node knows {self.targets_[np.isnan(errors).all(axis=0).argmax()]!r}")
         if result.scored_on == "training":
             self.note("there are too few labels to hold any out, so the intervals are too narrow")
         # At these positions, a new error is as likely to lie between two levels as their difference says.
-        self._errors, self._median = np.nanquantile(errors, LEVELS, axis=0, method="weibull"), task.metric == "mae"
+        self._errors, self._unlabelled_errors = (
+            np.nanquantile(each, LEVELS, axis=0, method="weibull") for each in (errors, unlabelled)
+        )
+        self._median = task.metric == "mae"
 
     def _outcome(self, logits: Floats, data: GraphData, nodes: Nodes) -> Outcome:
         values, names = self._values(logits), data.targets or []
@@ -171,8 +174,15 @@ class NodeRegressor(NodeEstimator):
         return export.Unscaling(self._scale, self._shifts())
 
     def _state(self) -> dict[str, np.ndarray]:
-        return {"errors": self._errors, "scale": np.array(self._scale), "median": np.array([self._median])}
+        errors = {"errors": self._errors, "unlabelled_errors": self._unlabelled_errors}
+        return errors | {"scale": np.array(self._scale), "median": np.array([self._median])}
 
     def _restore(self, manifest: saved.Manifest, arrays: Mapping[str, np.ndarray]) -> None:
         self.targets_, self._scale = list(map(str, manifest.classes)), Scale(*arrays["scale"])
         self._errors, self._median = arrays["errors"], bool(arrays["median"][0])
+        self._unlabelled_errors = arrays.get("unlabelled_errors", self._errors)
+
+
+def _at(levels: Any, quantiles: Floats) -> Floats:
+    """(levels, targets)"""
+    return np.column_stack([np.interp(levels, LEVELS, errors) for errors in quantiles.T])

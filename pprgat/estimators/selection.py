@@ -50,6 +50,8 @@ class Selection(NamedTuple):
     history: list[Check]
     #: The blend's, for the validation nodes of all problems in turn.
     logits: Floats
+    #: The same if no label and no neighbour were known.
+    unlabelled_logits: Floats
 
 
 @dataclass(eq=False)
@@ -177,9 +179,11 @@ class Selector:
     def _conclude(self, finished: list[_Candidate]) -> Selection:
         members, logits = [candidate.member for candidate in finished if candidate.member], self._logits(finished)
         blend = unlabelled = self._blend(logits)
+        alone = logits
         if any(member.knows_nodes for member in members):
             pairs = zip(members, logits, strict=True)
-            unlabelled = self._blend(np.array([self._among_strangers(m) if m.knows_nodes else z for m, z in pairs]))
+            alone = np.array([self._among_strangers(m) if m.knows_nodes else z for m, z in pairs])
+            unlabelled = self._blend(alone)
         order = np.argsort(-blend.weights, kind="stable")
         kept = [at for at in order if at == order[0] or blend.weights[at] or unlabelled.weights[at]]
         shares = dict(zip(finished, blend.weights / (blend.weights.sum() or 1), strict=True))
@@ -197,7 +201,7 @@ class Selector:
         ]
         blends = (Blend(each.weights[kept], each.bias) for each in (blend, unlabelled))
         ensemble = Ensemble([members[at] for at in kept], *blends)
-        return Selection(ensemble, trials, finished[kept[0]].history, blend.of(logits))
+        return Selection(ensemble, trials, finished[kept[0]].history, blend.of(logits), unlabelled.of(alone))
 
 
 def _records(history: Sequence[Check]) -> Floats:

@@ -127,3 +127,15 @@ def test_numbers_as_users_hold_them(values):
 def test_bad_targets_are_named(values, message):
     with pytest.raises(ValueError, match=message):
         NodeRegressor().fit(GRAPH, X, values)
+
+
+def test_intervals_hold_where_no_known_label_is_in_reach(tmp_path):
+    (graph, x, groups), (other, other_x, other_groups) = (planted(COUNT // 2, seed, 0.95, 0.1) for seed in (0, 1))
+    graph, x = sp.block_diag([graph, other]), np.vstack([x, other_x])
+    values = 3 * np.r_[groups, other_groups] + np.random.default_rng(0).normal(0, 0.3, COUNT)
+    settings = {"architecture": "mixed", "attention_layers": 0, "output_layers": 0, "nearby_labels": 3, "epochs": 60}
+    shown = np.where(HIDDEN | (np.arange(COUNT) >= COUNT // 2), np.nan, values)
+    NodeRegressor(settings=settings, validation_fraction=0.4).fit(graph, x, shown).save(tmp_path)
+    table = NodeRegressor.load(tmp_path).predict_table(graph, x)
+    inside = ((table["low"] <= values) & (table["high"] >= values)).to_numpy()[HIDDEN]
+    assert inside.reshape(2, -1).mean(axis=1) == pytest.approx(0.9, abs=0.06)
