@@ -8,7 +8,7 @@ run: $(VENV)/.run
 	"$(BIN)/pprgat" train demo
 
 test: setup
-	"$(BIN)/python" -m pytest $(ARGS)
+	"$(BIN)/python" -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 lint: setup
 	"$(BIN)/ruff" check .

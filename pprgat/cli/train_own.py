@@ -110,11 +110,9 @@ def _read(job: OwnFiles, reading: dict[str, Any]) -> GraphData:
     if data.split is not None and job.test_fraction is None:
         listed = data.split[supervision.task_of(data).labelled] != NONE
         if unlabelled := np.count_nonzero(data.split != NONE) - listed.sum():
-            note(
-                f"{data.files['split']}: {unlabelled:,} of its nodes have no label, and are neither learned nor scored"
-            )
+            note(f"{unlabelled:,} of the split's nodes have no label, and are neither learned nor scored")
         if unlisted := np.count_nonzero(~listed):
-            note(f"{data.files['split']}: {unlisted:,} labelled nodes are in no part, and their labels are unused")
+            note(f"{unlisted:,} labelled nodes are in no part of the split, and their labels are unused")
     return data
 
 

@@ -35,9 +35,12 @@ CANDIDATES: dict[str, Settings] = {
     "PPR attention": _MIXED | {"attention_layers": 1},
     "links and nearby labels": _MIXED
     | {"links": True, "nearby_labels": 3, "input_dropout": 0.6, "dropout": 0.6, "weight_decay": 2e-3},
+    "mostly links": _NARROW
+    | {"links": True, "input_dropout": 0.9, "dropout": 0.3, "weight_decay": 2e-4}
+    | {"averaging": 0.0, "anneal": True, "epochs": 200, "patience": 200, "validate_every": 10},
     "neighbours": _NARROW
-    | {"edge_layers": 2, "batch_norm": True, "nearby_labels": 3, "masked_labels": 0.3}
-    | {"input_dropout": 0.5, "dropout": 0.3, "anneal": True, "epochs": 200},
+    | {"edge_layers": 2, "edge_weights": "sym", "batch_norm": True, "nearby_labels": 3, "masked_labels": 0.3}
+    | {"input_dropout": 0.5, "dropout": 0.3, "anneal": True, "epochs": 200, "patience": 100},
     "convolution": _CONVOLUTION | {"attention_layers": 1, "nearby_labels": 3},
     "deep": _NARROW
     | {"edge_layers": 8, "dense_layers": 0, "norm": True, "masked_labels": 0.15, "clip": 0.5, "weight_decay": 0.0}

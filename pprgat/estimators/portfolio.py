@@ -93,8 +93,10 @@ def plan_for(sizes: Sizes, effort: str, chosen: Mapping[str, Any], stored: bool)
     recipes: dict[str, Recipe] = {}
     for name, settings in _options(sizes, effort, stored).items():
         recipe = Recipe.of({**_affordable(settings, sizes, budget, stored), **chosen})
-        if not recipe.hops:  # it may have lost what it is named for
-            name = " and ".join(["links"] * recipe.links + ["nearby labels"] * bool(recipe.nearby_labels)) or "features"
+        if not recipe.hops and any(
+            settings.get(key) and not getattr(recipe, key) for key in ("links", "nearby_labels")
+        ):
+            name = "links" if recipe.links else "nearby labels" if recipe.nearby_labels else "features"  # what is left
         recipes.setdefault(name, _scheduled(_relaxed(recipe, sizes), sizes))
     if effort == "fast":
         return Plan(recipes, held_out)

@@ -46,7 +46,7 @@ def read_graph(
     ----------
     edges, features, labels, split
         Each a path, a pandas or polars frame or Series, a dict by id, a NetworkX graph, or an array whose row i
-        belongs to the node with the id i. Without `split`, the masks of an ``.npz`` file of edges are taken.
+        belongs to the node with the id i. A split may also stand beside the edges or the labels.
     options
         What the inputs do not say themselves, such as which column holds the labels.
     schema
@@ -79,6 +79,7 @@ def read_graph(
     # A matrix's ids are settled last; until then, both numberings count as nodes.
     nodes = Nodes(numbered(read.values.shape[0] + 1) if read.ids is None else read.ids, read.kinds)
     known, table, parts = _read_rows(sources, nodes, schema, mapped)
+    parts = parts or (known and known.split())
     first_id = _number(read, [rows for rows in (read, table, known, parts) if rows])
 
     ids, found = read.ids, dict[str, Any]()
@@ -96,7 +97,7 @@ def read_graph(
             schema = Schema("table", values.columns, list(map(type_of, values)))
         found |= {"features": values, "schema": schema}
     if parts:
-        if parts.source is not origin:  # an edge list cannot name a node without edges, but its masks have a row for it
+        if split is not None:  # masks and labels may have rows for nodes that the edges do not name
             find(parts.ids, ids, f"{parts.source}: the graph")
         found["split"] = _placed(parts, ids, NONE)
     if len(ids) > len(read.ids):

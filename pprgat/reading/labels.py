@@ -1,6 +1,7 @@
 """Labels: classes, or numeric targets."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,6 +16,7 @@ from pprgat.reading.formats import read_table
 from pprgat.reading.ids import Nodes, Rows, look_alikes, numbered, positions
 from pprgat.reading.options import TaskName
 from pprgat.reading.sources import Source, all_of, listed
+from pprgat.reading.splits import split_beside
 from pprgat.reading.tables import FEWEST_ROWS, NO_VALUE, Table, to_series
 from pprgat.reading.values import LOOKS, typed
 
@@ -30,6 +32,8 @@ class Labels(Rows):
     #: Those of the classes or of the targets.
     names: list[str]
     task: TaskName = "classification"
+    #: Reads the split from the same table, if that has one.
+    split: Callable[[], Rows | None] = lambda: None
 
 
 def read_labels(source: Source, nodes: Nodes, shared: bool, answers: list[str]) -> Labels:
@@ -48,6 +52,7 @@ def read_labels(source: Source, nodes: Nodes, shared: bool, answers: list[str]) 
         labels = Labels(source, values if task == "regression" else _from_flags(table, values), ids, columns, task)
     else:
         labels = _from_names(table, nodes.ids_of(table, id_column, distinct=False), _lists(table, columns))
+    labels.split = partial(split_beside, table, partial(nodes.ids_of, table, id_column, distinct=False))
     with suppress(ValueError, TypeError, IndexError):  # most files have no such array, and some pickle it
         labels.names = [str(name) for name in arrays.stored(source, "class_names")[list(map(int, labels.names))]]
     return labels

@@ -1,5 +1,7 @@
 """Which nodes are for training, for validation and for the test."""
 
+from collections.abc import Callable
+
 import numpy as np
 import polars as pl
 
@@ -7,6 +9,7 @@ from pprgat.reading import arrays, names
 from pprgat.reading.formats import read_table
 from pprgat.reading.ids import Nodes, Rows
 from pprgat.reading.sources import Source
+from pprgat.reading.tables import Table
 
 TRAIN, VAL, TEST, NONE = 0, 1, 2, -1
 PARTS = {"train": TRAIN, "training": TRAIN, "test": TEST, "testing": TEST}
@@ -20,9 +23,22 @@ def read_split(source: Source, nodes: Nodes) -> Rows:
     id_column = nodes.id_column(table)
     others = [column for column in table.columns if column not in (id_column, *table.index)]
     cells = table.texts(table.find(names.SPLITS) or (others or table.columns)[-1])
+    return Rows(source, _parts(table, cells), nodes.ids_of(table, id_column))
+
+
+def split_beside(table: Table, ids: Callable[[], pl.Series]) -> Rows | None:
+    """That of a table of labels. Left unread, its test labels would be learned."""
+    column = table.find(names.SPLITS)
+    if column is None or not table.texts(column).str.to_lowercase().is_in(["train", "training"]).any():
+        return None
+    table.source.note(f"column {column!r} is the split")
+    return Rows(table.source, _parts(table, table.texts(column)), ids())
+
+
+def _parts(table: Table, cells: pl.Series) -> np.ndarray:
     found = cells.str.to_lowercase().replace_strict(PARTS, default=None, return_dtype=pl.Int8)
     table.refuse(found.is_null() & cells.is_not_null(), lambda row: f"{cells[row]!r} is not train, val or test")
-    return Rows(source, found.fill_null(NONE).to_numpy(), nodes.ids_of(table, id_column))
+    return found.fill_null(NONE).to_numpy()
 
 
 def _from_masks(source: Source) -> Rows:

@@ -17,6 +17,7 @@ def test_each_kernel_matches_its_stub(tmp_path, monkeypatch):
         shutil.copy(source.with_suffix(".pyi"), tmp_path / f"{names[-1]}.pyi")
     monkeypatch.chdir(tmp_path)
     Path("cythons_own.txt").write_text(r".*\.__(test|reduce_cython|setstate_cython)__")
-    arguments = [*names, "--allowlist", "cythons_own.txt"]
+    Path("mypy.ini").write_text("[mypy]\nignore_missing_imports = True\n")
+    arguments = [*names, "--allowlist", "cythons_own.txt", "--mypy-config-file", "mypy.ini"]
     printed = python(f"from mypy import stubtest; stubtest.test_stubs(stubtest.parse_options({arguments}))")
     assert f"no issues found in {len(names)} modules" in printed, printed

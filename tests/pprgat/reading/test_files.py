@@ -152,6 +152,13 @@ def test_labels_in_the_feature_table_are_not_features(read):
     assert data.features.rows() == [(5,), (6,), (7,)]
 
 
+def test_a_split_beside_the_labels_is_taken_unless_another_is_given(read):
+    labels = "id,label,Split\n2,a,test\n1,b,Train\n3,a,\n9,,test\n"
+    assert read("1,2\n3,4\n", labels=labels).split.tolist()[:4] == [0, 2, -1, -1]
+    assert read("1,2\n3,4\n", labels=labels, split="id,split\n2,train\n").split.tolist()[:2] == [-1, 0]
+    assert read("1,2\n", labels="id,label,set\n1,a,red\n2,b,blue\n").split is None
+
+
 def test_a_split_table(read):
     assert read("1,2\n3,4\n", split="id,split\n2,Test\n1,train\n3,valid\n").split.tolist() == [0, 2, 1, -1]
 

@@ -8,6 +8,7 @@ import pytest
 from optuna.trial import FixedTrial
 from processes import pprgat
 
+from backends.common.schedule import Check
 from pprgat import datasets
 from pprgat.names import BENCHMARKS, MODELS
 from pprgat.research import depth
@@ -17,6 +18,7 @@ from pprgat.research.results import table
 from pprgat.research.search import search, sustained_score
 from pprgat.research.search_space import STEPS, first_guesses, stepped, suggest
 from pprgat.training import recipe
+from pprgat.training.problem import Trained
 
 
 def test_reproduce_resumes_and_its_table_holds_the_runs(tmp_path):
@@ -78,9 +80,8 @@ def test_a_step_changes_one_setting_and_stays_in_range():
 
 def test_one_lucky_check_does_not_decide_the_search():
     class Replay:
-        def fit(self, seed, report):
-            for score in (0.1, 0.9, 0.2, 0.6, 0.6, 0.6):
-                report(0, score)
+        def fit(self, seed):
+            return Trained(None, [Check(0, 0, 0, score) for score in (0.1, 0.9, 0.2, 0.6, 0.6, 0.6)], None)
 
     assert sustained_score(Replay(), 0, checks=3) == pytest.approx(0.6)
 

@@ -78,6 +78,9 @@ def test_a_package_that_hides_ours_is_named(tmp_path, own):
     (tmp_path / own).parent.mkdir(exist_ok=True)
     (tmp_path / own).touch()
     code = f"import sys, pprgat\nsys.path.insert(0, {str(tmp_path)!r})\n"
+    # An editable install would win over the path, so the user's package is imported as a plain install would.
+    code += "finders, sys.meta_path = sys.meta_path, [importlib.machinery.PathFinder]\n"
+    code = "import importlib.machinery\n" + code + "import backends\nsys.meta_path = finders\n"
     assert f"{own} hides" in python(code + "try: pprgat.NodeClassifier\nexcept ImportError as error: print(error)")
 
 
