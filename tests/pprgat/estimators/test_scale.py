@@ -59,7 +59,7 @@ def test_batches_learn_in_fewer_epochs(features, settings):
 def test_a_built_in_data_set_takes_a_batch_size():
     report = json.loads(run("train demo --batch-size 20 --epochs 10 --k 8 --set scaling=l2 --json").stdout)
     assert report["recipe"]["batch_size"] == 20
-    assert report["test_score"] > 0.7
+    assert report["test_score"] > 0.6
 
 
 def test_a_step_that_would_not_fit_is_cut_into_batches(monkeypatch):

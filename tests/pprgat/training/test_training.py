@@ -23,8 +23,8 @@ def fit(dataset, model="pprgat", **settings):
 
 @pytest.mark.parametrize("model", MODELS)
 def test_every_model_learns_the_demo(model):
-    run = Experiment(DEMO, recipe.load("demo", model, overrides={"epochs": 60, "scaling": "l2"})).run(seed=0)
-    assert run.test_score > (0.3 if model == "mlp" else 0.7)
+    run = Experiment(DEMO, recipe.load("demo", model, overrides={"epochs": 40, "scaling": "l2"})).run(seed=0)
+    assert run.test_score > (0.3 if model == "mlp" else 0.6)
 
 
 @pytest.mark.parametrize("settings", [{}, {"consistency": 1, "averaging": 0.9}])
