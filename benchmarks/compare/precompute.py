@@ -97,6 +97,8 @@ def beside_pyg(job: str, case: Case) -> Comparison:
 
 
 def beside_networkit(job: str, case: Case) -> Iterator[Comparison]:
+    if (case.graph.adjacency() != case.graph.adjacency().T).nnz:
+        return  # on a directed graph, no eps brings its rows close to the exact ones
     peer, cores = NetworKit(case.graph, case.alpha), permitted_cores()
     eps, note = case.match(peer.rows)
     theirs = projected_seconds(partial(peer.run, eps), case.sample)
