@@ -26,7 +26,7 @@ def read_split(source: Source, nodes: Nodes) -> Rows:
     return Rows(source, _parts(table, cells), nodes.ids_of(table, id_column))
 
 
-def split_beside(table: Table, ids: Callable[[], pl.Series]) -> Rows | None:
+def split_beside(table: Table, ids: Callable[[], pl.Series | None]) -> Rows | None:
     """That of a table of labels. Left unread, its test labels would be learned."""
     column = table.find(names.SPLITS)
     if column is None or not table.texts(column).str.to_lowercase().is_in(["train", "training"]).any():
