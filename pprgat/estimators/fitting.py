@@ -74,9 +74,9 @@ def fit(
     sizes = Sizes(graph.num_nodes, graph.num_edges, encoder.width if encoder else 0, *counts, task.outputs, memory)
     sizes = sizes._replace(several_labels=task.targets.ndim > 1)
     structure, encoded = Structure(graph, store), None
-    groups = None
+    # Labels that we hold out may inform their neighbours once they have done their job. The user's never do.
+    learned, groups = task.labelled if validation is None else splits[0][0], None
     if not (sizes.is_huge or names_network(chosen)):
-        learned = task.labelled if validation is None else splits[0][0]
         groups = parts.groups_of(structure.components, splits[0][0])
         graphs = 1 if groups is None else len(np.unique(groups[splits[0][0]]))
         sizes = sizes._replace(graphs=graphs, inductive=parts.is_inductive(structure.components, learned, graphs > 1))
@@ -100,8 +100,7 @@ def fit(
 
     training_nodes = None
     if selection.ensemble.knows_nodes or encoder is None:
-        # Labels that we held out have done their job, and may now inform their neighbours. The user's never do.
-        known = np.random.default_rng(0).permutation(task.labelled if validation is None else splits[0][0])
+        known = np.random.default_rng(0).permutation(learned)
         training_nodes = TrainingNodes.of(graph, encoded, ids, known, task.actual(known))
     fitted = Fitted(encoder, selection.ensemble, training_nodes)
     return Result(fitted, selection, np.concatenate([nodes for _, nodes in splits]), scored_on)

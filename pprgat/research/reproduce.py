@@ -69,8 +69,10 @@ def _run_all(missing: Sequence[tuple[Cell, int, Path]], jobs: int, device: str) 
 
 
 def _start_worker() -> None:
-    import torch._dynamo  # Muon imports it on first use, which would be charged to the first run
+    import torch
 
+    # The first optimizer imports torch's compiler, which would be charged to the first run.
+    torch.optim.Adam([torch.zeros(1)])
     torch.set_num_threads(1)
 
 

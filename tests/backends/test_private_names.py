@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PACKAGES = ("pprcore", "backends")
+PACKAGES = ("pprcore", "backends", "pprgat")
 NAMED_TUPLE_METHODS = {"_asdict", "_fields", "_field_defaults", "_make", "_replace"}
 INTERNAL_MODULE = re.compile(
     r"(torch\w*|tensorflow|keras|triton)(\.\w+)*\._[a-zA-Z_]\w*(?<!version__)\b|tensorflow\.python|keras\.src"
